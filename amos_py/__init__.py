@@ -1,0 +1,1 @@
+"""A tensorization auto-scheduler for Tensor Cores."""

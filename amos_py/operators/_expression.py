@@ -1,0 +1,97 @@
+"""Scalar expressions, as plain data: unlike TVM's, they are cheap to hash, store and send to workers.
+
+Integer operands give an integer, and any float operand a float. Float arithmetic runs in fp32 or
+wider, whatever the types of its tensors; only a `Cast` rounds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from ..core._tensor import Tensor
+
+ARITHMETIC = ("add", "sub", "mul", "div", "floordiv", "floormod", "min", "max", "xor")  # div is of floats
+LOGIC = ("lt", "le", "eq", "ne", "and", "or", "not")
+FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "abs")
+
+
+@dataclass(frozen=True)
+class Const:
+    value: int | float
+
+
+@dataclass(frozen=True)
+class Var:
+    name: str
+
+
+@dataclass(frozen=True)
+class Load:
+    tensor: Tensor
+    indices: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Cast:
+    """To a float type: round to nearest. To an integer type: truncate, then wrap."""
+
+    dtype: str
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Apply:
+    """`op` is one of ARITHMETIC, LOGIC or FUNCTIONS, or "select", which evaluates only the branch taken."""
+
+    op: str
+    args: tuple[Expr, ...]
+
+
+Expr = Const | Var | Load | Cast | Apply
+
+
+def apply(op: str, *args: Expr | int | float) -> Apply:
+    return Apply(op, tuple(Const(arg) if isinstance(arg, int | float) else arg for arg in args))
+
+
+def children(expr: Expr) -> tuple[Expr, ...]:
+    match expr:
+        case Load():
+            return expr.indices
+        case Cast():
+            return (expr.value,)
+        case Apply():
+            return expr.args
+    return ()
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    yield expr
+    for child in children(expr):
+        yield from walk(child)
+
+
+def variables(expr: Expr) -> set[str]:
+    return {node.name for node in walk(expr) if isinstance(node, Var)}
+
+
+def loads(expr: Expr) -> list[Load]:
+    return [node for node in walk(expr) if isinstance(node, Load)]
+
+
+def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Pass every node through `change`, children first."""
+    parts = tuple(rewrite(child, change) for child in children(expr))
+    match expr:
+        case Load():
+            expr = Load(expr.tensor, parts)
+        case Cast():
+            expr = Cast(expr.dtype, parts[0])
+        case Apply():
+            expr = Apply(expr.op, parts)
+    return change(expr)
+
+
+def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:
+    return rewrite(expr, lambda node: values.get(node.name, node) if isinstance(node, Var) else node)

@@ -1,0 +1,1 @@
+"""Private: compiling, launching, measuring and emulating programs."""
