@@ -1,0 +1,177 @@
+"""A constrained space, and the solver that finds its points."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import itemgetter
+
+from ._constraints import Check, Definition
+from ._knobs import ParamGenerator, Value
+
+Config = tuple[Value, ...]  # a value for each knob, in the space's order
+Preference = Callable[[ParamGenerator], Sequence[Value]]  # a knob's values, in the order to try them
+
+_Values = dict[str, Value]
+_Getter = Callable[[_Values], tuple[Value, ...]]
+
+_REMEMBERED_ROWS = 1 << 16
+_SAMPLE_STEPS = (200, 200, 400, 400, 1_000, 1_000, 5_000, 20_000)  # restarts beat long searches
+_REPAIR_STEPS = 120
+
+
+@dataclass
+class _Level:
+    """A knob, and the constraints that can be evaluated as soon as it has a value."""
+
+    knob: ParamGenerator
+    definitions: list[tuple[Definition, _Getter]] = field(default_factory=list)
+    checks: list[tuple[Callable[..., bool], _Getter, str, frozenset[str]]] = field(default_factory=list)
+
+
+def _getter(names: Sequence[str]) -> _Getter:
+    return itemgetter(*names) if len(names) > 1 else lambda values: (values[names[0]],)
+
+
+class Space:
+    """Knobs and constraints. A check may rely on the earlier checks of no other variables than its own."""
+
+    def __init__(
+        self, knobs: Sequence[ParamGenerator], definitions: Sequence[Definition], checks: Sequence[Check]
+    ) -> None:
+        self.knobs = tuple(knobs)
+        self.definitions = tuple(definitions)
+        self.checks = tuple(checks)
+        self.rejections: Counter[str] = Counter()  # how often each reason has turned a value down
+        self._by_name = {knob.name: knob for knob in knobs}
+        self._movable = [knob for knob in knobs if len(knob.choices) > 1]
+        self._config_of = _getter(list(self._by_name))
+        self._sources = {name: frozenset([name]) for name in self._by_name}
+        for definition in definitions:
+            self._sources[definition.name] = self._knobs_behind(definition.inputs)
+        self._tests = [lru_cache(_REMEMBERED_ROWS)(check.__call__) for check in checks]
+        self._levels = lru_cache(None)(self._arrange)
+
+    def knob(self, name: str) -> ParamGenerator:
+        return self._by_name[name]
+
+    def schedule(self, config: Config) -> dict[str, Value]:
+        return dict(zip(self._by_name, config, strict=True))
+
+    def config(self, schedule: Mapping[str, Value]) -> Config | None:
+        """The point with these values, or None when the space does not hold it."""
+        if len(schedule) != len(self.knobs):
+            return None
+        if any(schedule.get(knob.name) not in knob.rank for knob in self.knobs):
+            return None
+        return next(self.solutions(lambda knob: [schedule[knob.name]]), None)
+
+    def sample(self, rng: random.Random, pinned: Mapping[str, Value] | None = None) -> Config | None:
+        """A random point with the pinned values, or None when none is found."""
+        return self.complete(lambda knob: rng.sample(knob.choices, len(knob.choices)), pinned)
+
+    def complete(self, prefer: Preference, pinned: Mapping[str, Value] | None = None) -> Config | None:
+        """The first point in an order of preference, which should differ from call to call."""
+        for steps in _SAMPLE_STEPS:
+            search = _Search(self, prefer, pinned or {}, steps)
+            config = next(search.run(), None)
+            if config is not None or search.steps_left > 0:
+                return config
+        return None
+
+    def nearest(self, config: Config, pinned: Mapping[str, Value]) -> Config | None:
+        """The point with the pinned values that keeps the most of `config`, earlier knobs first."""
+        current = self.schedule(config)
+
+        def prefer(knob: ParamGenerator) -> Sequence[Value]:
+            return _ordered_from(knob, current[knob.name])
+
+        return next(_Search(self, prefer, pinned, _REPAIR_STEPS).run(), None)
+
+    def neighbour(self, config: Config, rng: random.Random) -> Config | None:
+        """Move one knob, and as few others as that takes. None when the move leads nowhere."""
+        if not self._movable:
+            return None
+        knob = rng.choice(self._movable)
+        return self.nearest(config, {knob.name: knob.neighbour(self.schedule(config)[knob.name], rng)})
+
+    def solutions(self, prefer: Preference = lambda knob: knob.choices) -> Iterator[Config]:
+        """Every point, lazily."""
+        return _Search(self, prefer, {}, float("inf")).run()
+
+    def _knobs_behind(self, names: Sequence[str]) -> frozenset[str]:
+        return frozenset().union(*(self._sources[name] for name in names))
+
+    def _arrange(self, pinned: frozenset[str]) -> list[_Level]:
+        """Settled knobs go first, so that their constraints prune the others as early as they can."""
+        order = sorted(self.knobs, key=lambda knob: knob.name not in pinned and len(knob.choices) > 1)
+        levels = [_Level(knob) for knob in order]
+        depth = {knob.name: position for position, knob in enumerate(order)}
+        for definition in self.definitions:
+            level = levels[max(depth[name] for name in self._sources[definition.name])]
+            level.definitions.append((definition, _getter(definition.inputs)))
+        for check, test in zip(self.checks, self._tests, strict=True):
+            behind = self._knobs_behind(check.inputs)
+            level = levels[max(depth[name] for name in behind)]
+            level.checks.append((test, _getter(check.inputs), check.reason, behind))
+        return levels
+
+
+@lru_cache(4096)
+def _ordered_from(knob: ParamGenerator, value: Value) -> list[Value]:
+    return knob.by_distance(value)
+
+
+class _Search:
+    """Depth-first search that jumps from a dead end back to the latest knob that had a part in it."""
+
+    def __init__(self, space: Space, prefer: Preference, pinned: Mapping[str, Value], steps: float) -> None:
+        self.steps_left = steps
+        self._space = space
+        self._prefer = prefer
+        self._pinned = pinned
+        self._levels = space._levels(frozenset(pinned))
+        self._values: _Values = {}
+
+    def run(self) -> Iterator[Config]:
+        levels = self._levels
+        pending = [self._candidates(levels[0])]
+        blamed: list[set[str]] = [set()]
+        while pending and self.steps_left > 0:
+            depth = len(pending) - 1
+            if not self._advance(levels[depth], pending[-1], blamed[-1]):
+                pending.pop()
+                culprits = blamed.pop()
+                while pending and levels[len(pending) - 1].knob.name not in culprits:
+                    pending.pop()
+                    blamed.pop()
+                if pending:
+                    blamed[-1] |= culprits
+            elif depth + 1 < len(levels):
+                pending.append(self._candidates(levels[depth + 1]))
+                blamed.append(set())
+            else:
+                yield self._space._config_of(self._values)
+                blamed[-1].update(self._values)  # after a solution nothing may be jumped over
+
+    def _candidates(self, level: _Level) -> Iterator[Value]:
+        name = level.knob.name
+        return iter((self._pinned[name],) if name in self._pinned else self._prefer(level.knob))
+
+    def _advance(self, level: _Level, candidates: Iterator[Value], blamed: set[str]) -> bool:
+        """Give the knob its next value that passes the level's checks."""
+        values = self._values
+        for value in candidates:
+            values[level.knob.name] = value
+            for definition, inputs in level.definitions:
+                values[definition.name] = definition(*inputs(values))
+            for test, inputs, reason, behind in level.checks:
+                if not test(*inputs(values)):
+                    blamed |= behind
+                    self._space.rejections[reason] += 1
+                    self.steps_left -= 1
+                    break
+            else:
+                return True
+        return False

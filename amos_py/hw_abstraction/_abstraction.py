@@ -1,0 +1,154 @@
+"""Hardware abstractions: what one instruction means, emits, and does in the emulator."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core._dtypes import TYPES
+from ..core._tensor import Tensor
+from ..operators._expression import Load, Var
+from ..operators._operator import Loop, Operator
+from ._shared_tile import SharedTile
+
+if TYPE_CHECKING:
+    from ..core._builder import Handle, KernelBuilder, Registers
+    from ..core._scalar import Index
+
+Shape = tuple[int, int, int]  # m, n, k
+
+# The register that holds one accumulator, or two in the case of fp16.
+ACCUMULATOR_REGISTERS = {"fp32": "float32", "fp64": "float64", "int32": "int32", "fp16": "uint32"}
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The types and the shape of one variant of an instruction."""
+
+    dtype: str
+    accumulate: str
+    combine: str
+    shape: Shape
+
+    @property
+    def bits(self) -> int:
+        return TYPES[self.dtype].bits
+
+    @property
+    def shape_name(self) -> str:
+        return "m{}n{}k{}".format(*self.shape)
+
+    @property
+    def accumulator_type(self) -> str:
+        return ACCUMULATOR_REGISTERS[self.accumulate]
+
+    def rows(self, side: str) -> int:
+        """Of operand "a" or "b", each seen as [rows, k]."""
+        return self.shape["ab".index(side)]
+
+
+@dataclass(frozen=True)
+class TileView:
+    """A tile at its address in shared memory, as one warp sees it."""
+
+    tile: SharedTile
+    address: Index
+    lane: Index
+
+    def at(self, row: Index, column: Index, atom_line: Index = 0) -> Index:
+        return self.address + self.tile.offset(*self.tile.place(row, column), atom_line)
+
+
+class HardwareAbstraction:
+    """One variant of one instruction."""
+
+
+@dataclass(frozen=True)
+class MemoryAbstraction(HardwareAbstraction):
+    """An instruction that moves a matrix between shared memory and registers."""
+
+    signature: Signature
+
+
+@dataclass(frozen=True)
+class OperandLoad(MemoryAbstraction, ABC):
+    side: str  # "a" or "b"
+
+    @property
+    @abstractmethod
+    def registers(self) -> int:
+        """Of one fragment, in each thread."""
+
+    @property
+    def register_type(self) -> str:
+        return "float64" if self.signature.dtype == "fp64" else "uint32"
+
+    @abstractmethod
+    def emit(self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int) -> None:
+        """Load `count` fragments, which lie one below the other from (row, k) on."""
+
+
+@dataclass(frozen=True)
+class AccumulatorStore(MemoryAbstraction, ABC):
+    @abstractmethod
+    def emit(
+        self, builder: KernelBuilder, accumulators: Registers, first: Index, view: TileView, row: Index, column: Index
+    ) -> None:
+        """Store the warp's part of one fragment, which starts at register `first`."""
+
+
+@dataclass(frozen=True)
+class ComputeAbstraction(HardwareAbstraction):
+    """An instruction that computes on the registers of a matrix."""
+
+    signature: Signature
+
+
+@dataclass(frozen=True)
+class AccumulatorFill(ComputeAbstraction):
+    def emit(self, builder: KernelBuilder, accumulators: Registers, count: int) -> None:
+        with builder.loop("register", count) as register:
+            builder.store(accumulators, register, 0)
+
+
+@dataclass(frozen=True)
+class MatrixMultiply(ComputeAbstraction, ABC):
+    def meaning(self) -> Operator:
+        """What it adds to its accumulator: c[i, j] = the sum over k of combine(a[i, k], b[j, k])."""
+        signature = self.signature
+        i, j, k = (Loop(name, extent) for name, extent in zip("ijk", signature.shape, strict=True))
+        a, b = (Tensor(side, (signature.rows(side), k.extent), signature.dtype) for side in "ab")
+        return Operator(
+            name=signature.shape_name,
+            inputs=(a, b),
+            output=Tensor("c", (i.extent, j.extent), signature.accumulate),
+            spatial=(i, j),
+            reduce=(k,),
+            a=Load(a, (Var("i"), Var("k"))),
+            b=Load(b, (Var("j"), Var("k"))),
+            dtype=signature.dtype,
+            accumulate=signature.accumulate,
+            combine=signature.combine,
+        )
+
+    def product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The same on [rows, k] arrays, for the twins."""
+        if self.signature.combine == "xor":
+            return a @ (1 - b).T + (1 - a) @ b.T
+        return a @ b.T
+
+    @abstractmethod
+    def emit(self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]) -> None:
+        """Multiply one fragment of each operand into one accumulator fragment."""
+
+    def begin(self, builder: KernelBuilder) -> None:
+        """Before a batch of multiplications."""
+
+    def end(self, builder: KernelBuilder, pending_batches: int) -> None:
+        """After a batch. An asynchronous instruction may leave that many still running."""
+
+    def finish(self, builder: KernelBuilder, accumulators: Registers, count: int) -> None:
+        """After the last batch: make the accumulators readable."""

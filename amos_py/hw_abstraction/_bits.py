@@ -1,0 +1,42 @@
+"""How the twins read and write the bytes of each element type."""
+
+import ml_dtypes
+import numpy as np
+
+from ..core._dtypes import TYPES
+
+_TF32_KEPT_BITS = np.uint32(0xFFFFE000)
+
+
+def storage_type(dtype: str) -> np.dtype:
+    name = TYPES[dtype].numpy_name
+    return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def decode(data: np.ndarray, dtype: str) -> np.ndarray:
+    """The elements in the bytes along the last axis, as a Tensor Core sees them, in float64."""
+    data = np.ascontiguousarray(data)
+    if dtype == "bin1":
+        return np.unpackbits(data, axis=-1, bitorder="little").astype(np.float64)
+    if dtype == "int4":
+        nibbles = np.stack([data << 4, data], axis=-1).view(np.int8) >> 4
+        return nibbles.reshape(*data.shape[:-1], -1).astype(np.float64)
+    if dtype == "tf32":
+        data = data.view(np.uint32) & _TF32_KEPT_BITS
+    return data.view(storage_type(dtype)).astype(np.float64)
+
+
+def encode(values: np.ndarray, dtype: str) -> np.ndarray:
+    """The bytes of whole-byte elements, along the last axis. Integers wrap."""
+    if not TYPES[dtype].is_float:
+        values = values.astype(np.int64)
+    return np.ascontiguousarray(values.astype(storage_type(dtype))).view(np.uint8)
+
+
+def lane_bytes(registers: np.ndarray) -> np.ndarray:
+    """[register, lane] -> uint8 [lane, byte]."""
+    return np.ascontiguousarray(registers.T).view(np.uint8)
+
+
+def set_lane_bytes(registers: np.ndarray, data: np.ndarray, where: np.ndarray | slice = slice(None)) -> None:
+    registers[:, where] = np.ascontiguousarray(data).view(registers.dtype).T

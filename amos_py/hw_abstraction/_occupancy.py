@@ -1,0 +1,37 @@
+"""How many blocks an SM holds at once."""
+
+from ._devices import Device
+
+WARP_THREADS = 32
+MAX_BLOCK_THREADS = 1024
+MAX_THREAD_REGISTERS = 255
+_SCHEDULERS = 4  # each owns a quarter of the SM's registers
+_REGISTER_STEP = 8
+
+
+def blocks_per_sm(device: Device, threads: int, shared_bytes: int = 0, registers: int = 0) -> int:
+    """`registers` are those of one thread. Zero means that not even one block fits."""
+    if threads > MAX_BLOCK_THREADS or shared_bytes > device.shared_bytes_per_block:
+        return 0
+    warps = -(-threads // WARP_THREADS)
+    limits = [device.blocks_per_sm, device.threads_per_sm // WARP_THREADS // warps]
+    if shared_bytes:
+        reserved_bytes = device.shared_bytes_per_sm - device.shared_bytes_per_block
+        limits.append(device.shared_bytes_per_sm // (shared_bytes + reserved_bytes))
+    if registers:
+        per_warp = -(-registers // _REGISTER_STEP) * _REGISTER_STEP * WARP_THREADS
+        limits.append(device.registers_per_sm // _SCHEDULERS // per_warp * _SCHEDULERS // warps)
+    return min(limits)
+
+
+def register_limit(device: Device, threads: int) -> int:
+    """The most registers that a thread of such a block can have."""
+    warps_per_scheduler = -(-threads // (WARP_THREADS * _SCHEDULERS))
+    share = device.registers_per_sm // _SCHEDULERS // warps_per_scheduler // WARP_THREADS
+    return min(MAX_THREAD_REGISTERS, share // _REGISTER_STEP * _REGISTER_STEP)
+
+
+def largest_resident_block(device: Device, blocks: int) -> int:
+    """The most threads a block can have while the whole grid is resident; zero when it never is."""
+    sizes = range(MAX_BLOCK_THREADS, 0, -WARP_THREADS)
+    return next((size for size in sizes if blocks_per_sm(device, size) * device.sm_count >= blocks), 0)

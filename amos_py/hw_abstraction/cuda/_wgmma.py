@@ -1,0 +1,150 @@
+"""wgmma: four warps multiply tiles that stay in shared memory, asynchronously. Hopper only."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...core._device_function import ASM_CONSTRAINTS, C_TYPES, DeviceFunction, asm, operands, placeholders
+from ...core._dtypes import TYPES
+from .._abstraction import MatrixMultiply, OperandLoad, Shape, TileView
+from .._bits import decode
+from .._dag import HardwareAbstractionDAG
+from .._machine import Engine, Lanes, RegisterPointer, Warp
+from .._shared_tile import ATOM_LINES
+from ._mma import MAX_WARP_ROWS, MMAStore, accumulate
+from ._synchronization import commit, wait
+from ._tma import swizzled
+
+if TYPE_CHECKING:
+    from ...core._builder import Handle, KernelBuilder, Registers
+    from ...core._scalar import Index
+
+_K_BYTES = 32
+_SWIZZLE_CODES = {128: 1, 64: 2, 32: 3}
+_SWIZZLE_WIDTHS = {code: width for width, code in _SWIZZLE_CODES.items()}
+_FIELD_MASK = 0x3FFF  # addresses and offsets are 14 bits, in units of 16 bytes
+
+_FENCE = DeviceFunction(
+    "wgmma_fence", "", asm("wgmma.fence.sync.aligned;"), lambda warp: warp.require_converged("wgmma.fence")
+)
+
+
+@cache
+def _pin(dtype: str) -> DeviceFunction:
+    """No instruction: it keeps the compiler from moving a use of the register above the wait before it."""
+    body = asm("", [f'"+{ASM_CONSTRAINTS[dtype]}"(*value)'])
+    return DeviceFunction(f"pin_{dtype}", f"{C_TYPES[dtype]}* value", body, lambda warp, value: None)
+
+
+def _describe(warp: Warp, into: RegisterPointer, address: Lanes, low_fields: int, high_fields: int) -> None:
+    into.view(1)[:] = (high_fields & 0xFFFFFFFF) << 32 | low_fields | warp.uniform(address) >> 4 & _FIELD_MASK
+
+
+_DESCRIBE = DeviceFunction(
+    "wgmma_describe",
+    "uint64_t* into, int address, uint low_fields, uint high_fields",
+    f"*into = (uint64_t)high_fields << 32 | (low_fields | (uint)address >> 4 & {_FIELD_MASK:#x});",
+    _describe,
+)
+
+
+@dataclass(frozen=True)
+class WGMMADescriptor(OperandLoad):
+    """Nothing is loaded: a fragment is a descriptor of where the matrix lies."""
+
+    @property
+    def registers(self) -> int:
+        return 1
+
+    @property
+    def register_type(self) -> str:
+        return "uint64"
+
+    def emit(self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int) -> None:
+        tile = view.tile
+        leading = tile.panel_pitch_bytes // 16 if tile.transposed else 1
+        high_fields = _SWIZZLE_CODES[tile.swizzle_bytes] << 30 | ATOM_LINES * tile.swizzle_bytes // 16
+        signed = high_fields - (high_fields >> 31 << 32)
+        with builder.loop("fragment", count) as fragment:
+            address = view.at(row + fragment * self.signature.rows(self.side), k)
+            builder.call(_DESCRIBE, into.at(fragment), address, leading << 16, signed)
+
+
+@dataclass(frozen=True)
+class WGMMAAsync(MatrixMultiply):
+    def _matrix(self, warp: Warp, pointer: RegisterPointer, rows: range, transposed: bool) -> np.ndarray:
+        """Read [rows, k] through a descriptor, by the canonical layouts of the PTX manual."""
+        descriptor = int(pointer.view(1)[0, 0])
+        start, leading, stride = (16 * (descriptor >> shift & _FIELD_MASK) for shift in (0, 16, 32))
+        width = _SWIZZLE_WIDTHS[descriptor >> 62]
+        if transposed:
+            line = np.arange(self.signature.shape[2])[:, None]
+            byte = np.arange(2 * rows.start, 2 * rows.stop, 16)
+            byte = byte // width * leading + byte % width
+        else:
+            line, byte = np.arange(rows.start, rows.stop)[:, None], np.arange(0, _K_BYTES, 16)
+        chunks = start + line // ATOM_LINES * stride + line % ATOM_LINES * width + byte
+        data = warp.read_shared(swizzled(chunks.ravel(), width), 16, Engine.WGMMA)
+        values = decode(data.reshape(len(line), -1), self.signature.dtype)
+        return values.T if transposed else values
+
+    def function(self, transposed: tuple[bool, bool]) -> DeviceFunction:
+        signature = self.signature
+        columns = signature.shape[1]
+        count = columns // 2
+
+        def twin(warp: Warp, accumulator: RegisterPointer, a: RegisterPointer, b: RegisterPointer) -> None:
+            warp.require_converged("wgmma")
+            first = warp.index % WGMMABaseHwAbsDAG.unit_warps * MAX_WARP_ROWS
+            left = self._matrix(warp, a, range(first, first + MAX_WARP_ROWS), transposed[0])
+            right = self._matrix(warp, b, range(columns), transposed[1])
+            accumulate(accumulator.view(count), self.product(left, right))
+            warp.hold(accumulator.file)
+
+        source = TYPES[signature.dtype]
+        types = f"{TYPES[signature.accumulate].ptx_name}.{source.ptx_name}.{source.ptx_name}"
+        immediates = ", 1, 1" * source.is_float  # neither operand is negated
+        if source.bits == 16:
+            immediates += f", {transposed[0]:d}, {transposed[1]:d}"
+        arguments = f"{placeholders(0, count)}, %{count}, %{count + 1}, p{immediates}"
+        opcode = f"wgmma.mma_async.sync.aligned.{signature.shape_name}.{types}"
+        text = f"{{ .reg .pred p; setp.eq.b32 p, 0, 0; {opcode} {arguments}; }}"
+        body = asm(text, operands("c", count, signature.accumulator_type, "+"), ['"l"(*a)', '"l"(*b)'])
+        parameters = f"{C_TYPES[signature.accumulator_type]}* c, const uint64_t* a, const uint64_t* b"
+        return DeviceFunction("wgmma", parameters, body, twin)
+
+    def emit(self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]) -> None:
+        builder.call(self.function(transposed), accumulator, a, b)
+
+    def begin(self, builder: KernelBuilder) -> None:
+        builder.call(_FENCE)
+
+    def end(self, builder: KernelBuilder, pending_batches: int) -> None:
+        builder.call(commit(Engine.WGMMA))
+        builder.call(wait(Engine.WGMMA, pending_batches))
+
+    def finish(self, builder: KernelBuilder, accumulators: Registers, count: int) -> None:
+        builder.call(wait(Engine.WGMMA, 0))
+        with builder.loop("register", count) as register:
+            builder.call(_pin(accumulators.dtype), accumulators.at(register))
+
+
+def wgmma_shapes(dtype: str) -> tuple[Shape, ...]:
+    element = TYPES[dtype]
+    widths = range(8, 257, 8) if element.is_float else (8, 16, 24, *range(32, 257, 16))
+    return tuple((64, n, _K_BYTES * 8 // element.bits) for n in widths)
+
+
+class WGMMABaseHwAbsDAG(HardwareAbstractionDAG):
+    family = "wgmma"
+    unit_warps = 4
+    reads_padded = False
+    is_asynchronous = True
+    load = WGMMADescriptor
+    multiply = WGMMAAsync
+    store = MMAStore
+    capabilities = range(90, 91)
