@@ -1,0 +1,48 @@
+"""Conditions and the zero guards that are built from them."""
+
+import functools
+from collections.abc import Sequence
+
+from ._expression import Apply, Const, Expr, apply, loads
+
+ZERO = Const(0)
+
+
+def conjuncts(condition: Expr) -> list[Expr]:
+    if isinstance(condition, Apply) and condition.op == "and":
+        return [part for arg in condition.args for part in conjuncts(arg)]
+    return [condition]
+
+
+def negate(condition: Expr) -> Expr:
+    """Exact for integers only: a NaN fails both a comparison and its opposite."""
+    match condition:
+        case Apply("not", (inner,)):
+            return inner
+        case Apply("lt" | "le" as op, (left, right)):
+            return apply("le" if op == "lt" else "lt", right, left)
+        case Apply("eq" | "ne" as op, args):
+            return Apply("ne" if op == "eq" else "eq", args)
+        case Apply("and" | "or" as op, args):
+            return Apply("or" if op == "and" else "and", tuple(map(negate, args)))
+    return apply("not", condition)
+
+
+def split_guards(expr: Expr) -> tuple[list[Expr], Expr]:
+    """The conditions on loops outside which `expr` is zero, and its value inside them."""
+    match expr:
+        case Apply("select", (condition, inside, Const(0))) if not loads(condition):
+            guards, value = split_guards(inside)
+            return conjuncts(condition) + guards, value
+    return [], expr
+
+
+def guarded(conditions: Sequence[Expr], expr: Expr, zero: Const = ZERO) -> Expr:
+    """`expr` where all the conditions hold and zero elsewhere, as one select."""
+    if not conditions:
+        return expr
+    inner, value = split_guards(expr)
+    every = list(dict.fromkeys([*(part for whole in conditions for part in conjuncts(whole)), *inner]))
+    return apply(
+        "select", functools.reduce(lambda left, right: apply("and", left, right), every), value, zero
+    )

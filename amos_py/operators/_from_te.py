@@ -1,0 +1,166 @@
+"""Reads an operator from its TVM tensor expression."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..core._dtypes import TYPES
+from ..core._errors import InputError
+from ..core._tensor import Tensor
+from ._bounds import check_reads, describe
+from ._expression import Cast, Const, Expr, Load, Var, apply, loads, rewrite
+from ._operator import SUM, Loop, Operator, Reduction
+from ._types import ACCUMULATORS, OUTPUT_TYPES, operand_type
+
+if TYPE_CHECKING:
+    from tvm import te
+
+    from ._te_reader import Reader, Scope
+
+
+def from_te(
+    output: te.Tensor,
+    *,
+    dtype: str | None = None,
+    inputs: Sequence[te.Tensor] | None = None,
+    name: str | None = None,
+) -> Operator:
+    """The operator that computes `output`: one sum of products, with elementwise work around it.
+
+    `dtype` is what the instruction multiplies; by default, the narrowest type that holds the factors.
+    `inputs` orders the placeholders; by default the operands' come first, each at its first use.
+    """
+    from tvm import te
+
+    from ._factors import infer_operand_type, split_term, strip_implied_casts
+    from ._te_reader import Reader, element_type
+
+    if not isinstance(output, te.Tensor):
+        raise InputError(f"an operator is a te.Tensor, not a {type(output).__name__}; pass its output tensor")
+    if not isinstance(output.op, te.ComputeOp):
+        raise InputError(f"tensor {output.name!r} is no te.compute; pass the operator's output tensor")
+    if element_type(output) not in OUTPUT_TYPES:
+        raise InputError(f"the output {output.name!r} has a packed type; cast it to int8 or int32")
+
+    reader = Reader()
+    spatial = reader.loops(output.op.axis, {})
+    value = reader.load(output, [Var(loop.name) for loop in spatial])
+    total = _main_sum(output, value, spatial, reader)
+    source = _source(total.tensor, reader)
+    scope = {axis.var: index for axis, index in zip(source.op.axis, total.indices, strict=False)}
+    reduce, term = reader.term(source, scope)
+
+    sum_type = element_type(source)
+    factors = split_term(term, {loop.name for loop in reduce}, sum_type, reader)
+    dtype = infer_operand_type(factors, sum_type, reader) if dtype is None else operand_type(dtype)
+    if TYPES[dtype].is_float != TYPES[sum_type].is_float or (factors.combine == "xor" and dtype != "bin1"):
+        raise InputError(f"the {sum_type} sum {source.name!r} cannot take {dtype} factors; leave dtype out")
+    a, b = (strip_implied_casts(operand, dtype, reader) for operand in (factors.a, factors.b))
+
+    finished: Expr = SUM
+    for factor in factors.outside:
+        finished = apply("mul", finished, factor)
+    epilogue = rewrite(value, lambda node: finished if node == total else node)
+    if isinstance(epilogue, Cast) and epilogue.dtype == element_type(output):
+        epilogue = epilogue.value
+
+    earlier: dict[Tensor, Reduction] = {}
+    placeholders: list[Tensor] = []
+    for expr in (a, b, epilogue):
+        _collect_reads(expr, total.tensor, reader, earlier, placeholders)
+    if source.same_as(output):
+        result = dataclasses.replace(total.tensor, dtype=sum_type)
+    else:
+        result = reader.declare(output, element_type(output))
+    operator = Operator(
+        name="",
+        inputs=tuple(placeholders) if inputs is None else _ordered_inputs(inputs, placeholders, reader),
+        output=result,
+        spatial=spatial,
+        reduce=reduce,
+        a=a,
+        b=b,
+        dtype=dtype,
+        accumulate=sum_type if sum_type in ACCUMULATORS[dtype] else ACCUMULATORS[dtype][0],
+        combine=factors.combine,
+        epilogue=epilogue,
+        earlier=tuple(earlier.values()),
+    )
+    if name is None:
+        name = "custom:" + hashlib.sha256(repr(operator).encode()).hexdigest()[:16]
+    return dataclasses.replace(operator, name=name)
+
+
+def _source(tensor: Tensor, reader: Reader) -> te.Tensor:
+    return next(source for source, declared in reader.tensors.items() if declared == tensor)
+
+
+def _main_sum(output: te.Tensor, value: Expr, spatial: tuple[Loop, ...], reader: Reader) -> Load:
+    """Of the sums that the output reads once for each of its elements, the longest."""
+    from ._te_reader import is_sum
+
+    sums = [load for load in loads(value) if is_sum(_source(load.tensor, reader))]
+    if not sums:
+        raise InputError(f"{output.name!r} has no reduction loop, so nothing feeds a Tensor Core; use te.sum")
+    wanted = sorted(loop.name for loop in spatial if loop.extent > 1)
+
+    def is_elementwise(load: Load) -> bool:
+        names = [index.name for index in load.indices if isinstance(index, Var)]
+        plain = all(isinstance(index, Var) or index == Const(0) for index in load.indices)
+        return plain and sorted(name for name in names if reader.extents[name] > 1) == wanted
+
+    def length(load: Load) -> int:
+        axes = _source(load.tensor, reader).op.reduce_axis
+        return math.prod(getattr(axis.dom.extent, "value", 1) for axis in axes)
+
+    candidates = [load for load in sums if is_elementwise(load)]
+    if not candidates:
+        raise InputError(
+            f"the read {describe(sums[0])} cannot be fused into {output.name!r}; index the sum with each "
+            f"of the loops {', '.join(loop.name for loop in spatial)} once, and with nothing else"
+        )
+    total = max(candidates, key=length)
+    check_reads(value, reader.extents)
+    return total
+
+
+def _collect_reads(
+    expr: Expr, total: Tensor, reader: Reader, earlier: dict[Tensor, Reduction], placeholders: list[Tensor]
+) -> None:
+    """Check the reads of `expr`, and list the placeholders and the earlier sums behind them."""
+    from ._te_reader import is_sum
+
+    check_reads(expr, reader.extents)
+    for load in loads(expr):
+        source = _source(load.tensor, reader)
+        if load.tensor == total:
+            raise InputError(
+                f"the read {describe(load)} needs other elements of the sum than the output's own; "
+                "compute the sum as an operator of its own"
+            )
+        if load.tensor in earlier or load.tensor in placeholders:
+            continue
+        if not is_sum(source):
+            placeholders.append(load.tensor)
+            continue
+        scope: Scope = {}
+        spatial = reader.loops(source.op.axis, scope)
+        reduce, term = reader.term(source, scope)
+        _collect_reads(term, total, reader, earlier, placeholders)
+        earlier[load.tensor] = Reduction(load.tensor, spatial, reduce, term)
+
+
+def _ordered_inputs(inputs: Sequence[te.Tensor], used: list[Tensor], reader: Reader) -> tuple[Tensor, ...]:
+    from tvm import te
+
+    if not all(isinstance(item, te.Tensor) and isinstance(item.op, te.PlaceholderOp) for item in inputs):
+        raise InputError("inputs holds something other than a te.placeholder; list only placeholders")
+    ordered = tuple(reader.tensor(item) for item in inputs)
+    for tensor in (*used, *ordered):
+        if ordered.count(tensor) != 1:
+            raise InputError(f"inputs names {tensor.name!r} {ordered.count(tensor)} times; list it once")
+    return ordered

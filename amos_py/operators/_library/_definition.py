@@ -1,0 +1,62 @@
+"""What the library says of an operator: its keys, its checks and its tensor expression."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._builder import Builder
+
+LARGEST_SIZE = 2**31 - 1
+
+Values = Mapping[str, Any]  # for each key an int, a word, or a tuple with an int for each axis
+Loops = dict[str, Any]  # each loop's variable, by name
+
+
+@dataclass(frozen=True)
+class Size:
+    name: str
+    default: int | None = None
+    minimum: int = 1
+    maximum: int = LARGEST_SIZE
+    axes: int = 0  # above 0, its value is a tuple, written 2x1
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    words: tuple[str, ...]  # the first is the default
+    aliases: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Subscripts:
+    """A letter for each axis of a tensor. Each letter becomes a key, which gives its size."""
+
+    name: str
+
+
+Key = Size | Choice | Subscripts
+COMBINE = Choice("combine", ("and", "xor"))
+
+
+def sizes(names: str) -> tuple[Size, ...]:
+    return tuple(Size(name) for name in names.split())
+
+
+@dataclass(frozen=True)
+class Contraction:
+    total: Any  # the te.Tensor of the sum
+    channels: Sequence[str]  # the loops along which a bias or a scale varies
+    divisor: int = 1
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    keys: tuple[Key, ...]  # in their canonical order
+    build: Callable[[Values, Builder], Contraction]
+    check: Callable[[Values], None] | None = None  # raises InputError for sizes that do not go together
+    floats_only: bool = False

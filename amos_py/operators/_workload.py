@@ -1,0 +1,180 @@
+"""Workloads: `operator:key=value,...`, read without TVM and then built into an operator."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+from ..core._dtypes import TYPES
+from ..core._errors import InputError
+from ._from_te import from_te
+from ._library import DEFINITIONS
+from ._library._definition import Choice, Definition, Key, Size, Subscripts, Values
+from ._operator import Operator
+from ._types import Types, choose_types, quoted, suggestion
+
+EPILOGUE_STEPS = ("bias", "scale", "residual", "relu", "gelu", "silu")
+_EXAMPLE = "dense:m=32,n=1000,k=2048"
+_MOST_DIGITS = 18
+
+
+@dataclass(frozen=True)
+class Workload:
+    definition: Definition
+    keys: Values  # every key, defaults included
+    epilogue: tuple[str, ...]
+    name: str  # the canonical spelling
+
+
+def parse_workload(
+    text: str, dtype: str = "fp16", accumulate: str | None = None, out_dtype: str | None = None
+) -> Operator:
+    """The operator that `text` names, such as "dense:m=32,n=1000,k=2048"."""
+    workload = read_workload(text)
+    types = choose_types(dtype, accumulate, out_dtype)
+    check_types(workload, types)
+    return _build(workload.name, types)
+
+
+@functools.lru_cache(maxsize=256)
+def _build(name: str, types: Types) -> Operator:
+    from ._library._builder import Builder
+
+    workload = read_workload(name)
+    builder = Builder(types, workload.keys.get("combine", "and"))
+    output = builder.finish(workload.definition.build(workload.keys, builder), workload.epilogue)
+    return from_te(output, dtype=types.operand, inputs=builder.inputs, name=name)
+
+
+def check_types(workload: Workload, types: Types) -> None:
+    if workload.keys.get("combine") == "xor" and types.operand != "bin1":
+        raise InputError(f"combine=xor works on single bits, not on {types.operand}; use dtype bin1")
+    if workload.definition.floats_only and not TYPES[types.operand].is_float:
+        raise InputError(
+            f"{workload.definition.name} divides, which {types.operand} cannot; use a float dtype"
+        )
+    for step in workload.epilogue:
+        if step in ("gelu", "silu") and not TYPES[types.output].is_float:
+            raise InputError(
+                f"{step} gives fractions, but the output is {types.output}; use a float out_dtype"
+            )
+
+
+def read_workload(text: str) -> Workload:
+    """Check `text` and fill in its defaults."""
+    if not isinstance(text, str):
+        raise InputError(f"a workload is text such as {_EXAMPLE}, not a {type(text).__name__}")
+    name, _, rest = (part.strip() for part in text.lower().partition(":"))
+    if name not in DEFINITIONS:
+        if "=" in name or not name:
+            raise InputError(
+                f"{quoted(text)} does not start with an operator and a colon; write it as {_EXAMPLE}"
+            )
+        raise InputError(f"unknown operator {quoted(name)}; {suggestion(name, DEFINITIONS)}")
+    definition = DEFINITIONS[name]
+    given = _split_pairs(rest)
+    keys = _keys(definition, given)
+    for key_name in given:
+        if key_name not in keys and key_name != "epilogue":
+            raise InputError(
+                f"{name} has no key {quoted(key_name)}; {suggestion(key_name, [*keys, 'epilogue'])}"
+            )
+    missing = [key.name for key in keys.values() if key.name not in given and _default(key) is None]
+    if missing:
+        raise InputError(
+            f"{name} needs {', '.join(missing)}; add {','.join(f'{key}=...' for key in missing)}"
+        )
+
+    values = {
+        key.name: _value(key, given[key.name]) if key.name in given else _default(key)
+        for key in keys.values()
+    }
+    if definition.check:
+        definition.check(values)
+    epilogue = _epilogue(given.get("epilogue", "none"))
+    pairs = [
+        f"{key.name}={_spell(values[key.name])}" for key in keys.values() if values[key.name] != _default(key)
+    ]
+    if epilogue:
+        pairs.append("epilogue=" + "+".join(epilogue))
+    return Workload(definition, values, epilogue, f"{name}:{','.join(pairs)}")
+
+
+def _split_pairs(text: str) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for pair in filter(None, map(str.strip, text.split(","))):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals and pair.isdecimal():
+            raise InputError(
+                f"{quoted(pair)} has no key; write 4096 without a comma, and a pair as stride=2x1"
+            )
+        if not (key and equals and value) or "=" in value:
+            raise InputError(
+                f"{quoted(pair)} is no key=value pair; separate pairs by commas, as in {_EXAMPLE}"
+            )
+        if key in given:
+            raise InputError(f"the key {quoted(key)} is given twice; keep one")
+        given[key] = value
+    return given
+
+
+def _keys(definition: Definition, given: dict[str, str]) -> dict[str, Key]:
+    """The definition's keys, with a size for each letter of its subscripts."""
+    subscripts = [key for key in definition.keys if isinstance(key, Subscripts)]
+    for key in subscripts:
+        if not re.fullmatch("[a-z]+", given.get(key.name, "")):
+            raise InputError(
+                f"{definition.name} needs {key.name}, with a letter for each axis; "
+                f"write it as {definition.name}:lhs=ik,rhs=jk,out=ij,i=32,j=64,k=128"
+            )
+    letters = sorted({letter for key in subscripts for letter in given[key.name]})
+    return {key.name: key for key in (*subscripts, *map(Size, letters), *definition.keys)}
+
+
+def _default(key: Key) -> object:
+    if isinstance(key, Size):
+        return (key.default,) * key.axes if key.axes else key.default
+    return key.words[0] if isinstance(key, Choice) else None
+
+
+def _value(key: Key, text: str) -> object:
+    if isinstance(key, Subscripts):
+        return text
+    if isinstance(key, Choice):
+        word = key.aliases.get(text, text)
+        if word not in key.words:
+            raise InputError(f"unknown {key.name} {quoted(text)}; use one of {', '.join(key.words)}")
+        return word
+    if not key.axes:
+        return _number(key, text)
+    numbers = tuple(_number(key, part.strip()) for part in text.split("x"))
+    if len(numbers) not in (1, key.axes):
+        raise InputError(
+            f"{key.name} has {len(numbers)} values for {key.axes} axes; give one, or one for each"
+        )
+    return numbers * (key.axes // len(numbers))
+
+
+def _number(key: Size, text: str) -> int:
+    if not re.fullmatch("[-+]?[0-9]+", text):
+        raise InputError(f"{key.name} is {quoted(text)}, which is no whole number; write it in digits")
+    if len(text) > _MOST_DIGITS or int(text) > key.maximum:
+        raise InputError(f"{key.name} is {quoted(text)}, which is too large; use at most {key.maximum}")
+    if int(text) < key.minimum:
+        raise InputError(f"{key.name}={int(text)} is too small; use at least {key.minimum}")
+    return int(text)
+
+
+def _epilogue(text: str) -> tuple[str, ...]:
+    steps = () if text == "none" else tuple(step.strip() for step in text.split("+"))
+    for step in steps:
+        if step not in EPILOGUE_STEPS:
+            raise InputError(f"unknown epilogue step {quoted(step)}; {suggestion(step, EPILOGUE_STEPS)}")
+        if steps.count(step) > 1:
+            raise InputError(f"the epilogue has {step} twice; keep one, or write the operator with tvm.te")
+    return steps
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, tuple):
+        return str(value[0]) if len(set(value)) == 1 else "x".join(map(str, value))
+    return str(value)
