@@ -31,7 +31,7 @@ def parse_workload(
     """The operator that `text` names, such as "dense:m=32,n=1000,k=2048"."""
     workload = read_workload(text)
     types = choose_types(dtype, accumulate, out_dtype)
-    check_types(workload, types)
+    _check_types(workload, types)
     return _build(workload.name, types)
 
 
@@ -45,7 +45,7 @@ def _build(name: str, types: Types) -> Operator:
     return from_te(output, dtype=types.operand, inputs=builder.inputs, name=name)
 
 
-def check_types(workload: Workload, types: Types) -> None:
+def _check_types(workload: Workload, types: Types) -> None:
     if workload.keys.get("combine") == "xor" and types.operand != "bin1":
         raise InputError(f"combine=xor works on single bits, not on {types.operand}; use dtype bin1")
     if workload.definition.floats_only and not TYPES[types.operand].is_float:
