@@ -10,6 +10,8 @@ from ._disk_cache import DiskCache
 from ._paths import cache_folder
 
 INSTALL_HINT = "run `pip install 'amos-py[cu13]'`, or `pip install 'amos-py[cu12]'` for a CUDA 12 driver"
+# With both installed, NVRTC 13 is the one that loads.
+CUDA_12_HINT = "run `pip uninstall nvidia-cuda-nvrtc && pip install 'amos-py[cu12]'`"
 CACHE_LIMIT_BYTES = 512 << 20
 
 
@@ -52,10 +54,8 @@ def require_arch(arch: str) -> None:
         raise InputError(f"{arch!r} is no GPU architecture; write it as in sm_80 or sm_90a")
     if int(match[1]) not in supported:
         major, minor = nvrtc_version()
-        extra = "cu12" if int(match[1]) < min(supported) else "cu13"
-        raise InputError(
-            f"NVRTC {major}.{minor} cannot compile for {arch}; run `pip install -U 'amos-py[{extra}]'`"
-        )
+        mend = CUDA_12_HINT if int(match[1]) < min(supported) else "run `pip install -U 'amos-py[cu13]'`"
+        raise InputError(f"NVRTC {major}.{minor} cannot compile for {arch}; {mend}")
 
 
 def compile_source(source: str, arch: str) -> Binary:

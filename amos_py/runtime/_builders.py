@@ -1,0 +1,101 @@
+"""The compile workers: from a plan to a program and its binary."""
+
+import contextlib
+import os
+import queue
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+from ..core._errors import AmosError
+from ..core._program import Program
+from ..core._trial import Failure
+from ._compiler import CompileError, compile_source, nvrtc_available
+from ._outcome import Outcome
+from ._worker_process import WorkerCrash, WorkerProcess, WorkerTimeout
+
+TIMEOUT_SECONDS = 60.0
+_MAX_DEFAULT_JOBS = 32  # these compile as fast as one GPU measures
+_WORKER_MEMORY_BYTES = 700 << 20
+_NICENESS = 5
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    spared_cores = min(cores // 4, 2)  # for the search and the GPU worker
+    memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return max(min(cores - spared_cores, memory_bytes * 3 // 4 // _WORKER_MEMORY_BYTES, _MAX_DEFAULT_JOBS), 1)
+
+
+class Builder:
+    """Lives in a worker."""
+
+    def __init__(self) -> None:
+        os.nice(_NICENESS)  # the GPU worker must never wait for a core
+        from ..tensorization_phases._lowering import generate
+
+        self._generate = generate
+        nvrtc_available()  # loads the library
+
+    def build(self, plan_or_program: Any) -> Outcome:
+        program = plan_or_program if isinstance(plan_or_program, Program) else self._generate(plan_or_program)
+        try:
+            return Outcome(program=program, binary=compile_source(program.source, program.arch))
+        except CompileError as error:
+            return Outcome(failure=Failure.COMPILE_ERROR, reason=str(error), program=program)
+
+
+class BuilderPool:
+    """A thread for each worker. Its futures raise only when a worker cannot start."""
+
+    def __init__(self, jobs: int) -> None:
+        self._requests: queue.SimpleQueue[tuple[Any, Future[Outcome]] | None] = queue.SimpleQueue()
+        self._workers = [WorkerProcess(Builder) for _ in range(jobs)]
+        self.threads = [
+            threading.Thread(target=self._serve, args=(worker,), name="amos-builder", daemon=True)
+            for worker in self._workers
+        ]
+        for thread in self.threads:
+            thread.start()
+
+    def submit(self, plan_or_program: Any) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        self._requests.put((plan_or_program, future))
+        return future
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+            self._requests.put(None)
+
+    def _serve(self, worker: WorkerProcess) -> None:
+        with contextlib.suppress(AmosError):  # the first request will meet it again, and report it
+            worker.wait_until_ready()
+        while request := self._requests.get():
+            plan_or_program, future = request
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(_build(worker, plan_or_program))
+                except Exception as error:
+                    future.set_exception(error)
+        worker.stop()
+
+
+def _build(worker: WorkerProcess, plan_or_program: Any) -> Outcome:
+    try:
+        worker.start()  # a death between builds is no plan's fault
+        worker.wait_until_ready()
+    except AmosError as error:
+        raise AmosError(f"a compile worker did not start: {error}") from error
+    started = time.perf_counter()
+    try:
+        outcome = worker.call("build", plan_or_program, timeout_seconds=TIMEOUT_SECONDS)
+    except WorkerTimeout as error:
+        outcome = Outcome(failure=Failure.COMPILE_TIMEOUT, reason=str(error))
+    except WorkerCrash as error:
+        outcome = Outcome(failure=Failure.CRASH, reason=f"while compiling, {error}")
+    except AmosError as error:
+        outcome = Outcome(failure=Failure.COMPILE_ERROR, reason=str(error))
+    return replace(outcome, compile_seconds=time.perf_counter() - started)

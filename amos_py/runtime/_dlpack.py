@@ -1,0 +1,125 @@
+"""Tensors of other libraries, and ours for them, through DLPack."""
+
+import ctypes
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core._dtypes import TYPES
+from ..core._errors import InputError
+from ..core._tensor import Tensor
+from ..operators._arrays import numpy_dtype
+from ._arguments import DeviceView
+from ._driver import inside, primary_context
+from ._memory import DeviceMemory, download
+
+LEGACY_STREAM = 1  # the default stream, to DLPack and to the driver alike
+_CUDA, _CUDA_MANAGED = 2, 13
+_TYPE_CODES = {  # DLPack's code, and the bits
+    **{f"int{bits}": (0, bits) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (1, bits) for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (2, bits) for bits in (16, 32, 64)},
+    "bfloat16": (4, 16),
+    "float8_e4m3fn": (10, 8),
+}
+_TYPE_NAMES = {code: name for name, code in _TYPE_CODES.items()}
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = [
+        ("data", ctypes.c_uint64),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("type_code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    ]
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _contents(capsule: object) -> _DLTensor:
+    return _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+
+
+def view_of(name: str, tensor: Any) -> DeviceView:
+    """The tensor's library makes the default stream wait for whatever still writes to it."""
+    if not hasattr(tensor, "__dlpack__") or not hasattr(tensor, "__dlpack_device__"):
+        raise InputError(f"{name} is a {type(tensor).__name__}; pass a GPU tensor that supports DLPack")
+    if tensor.__dlpack_device__()[0] not in (_CUDA, _CUDA_MANAGED):
+        raise InputError(f"{name} is not on a GPU; move it there, or call kernel.emulate with NumPy arrays")
+    try:
+        capsule = tensor.__dlpack__(stream=LEGACY_STREAM)
+    except (BufferError, RuntimeError) as error:
+        raise InputError(f"{name} cannot be read through DLPack: {error}") from error
+    contents = _contents(capsule)
+    shape = tuple(contents.shape[: contents.ndim])
+    is_contiguous = not contents.strides or all(
+        extent == 1 or contents.strides[axis] == math.prod(shape[axis + 1 :])
+        for axis, extent in enumerate(shape)
+    )
+    type_name = _TYPE_NAMES.get((contents.type_code, contents.bits)) if contents.lanes == 1 else None
+    type_name = type_name or f"DLPack {contents.type_code} of {contents.bits} bits"
+    address = contents.data + contents.byte_offset
+    return DeviceView(address, shape, type_name, contents.device_id, is_contiguous, owner=capsule)
+
+
+class DeviceArray:
+    """A result on the GPU. Pass it to `from_dlpack` of any library, or copy it with `numpy()`."""
+
+    def __init__(self, tensor: Tensor, gpu_index: int) -> None:
+        self.shape = tensor.storage_shape
+        self.dtype = numpy_dtype(tensor.dtype)
+        self._type_code = _TYPE_CODES[TYPES[tensor.dtype].numpy_name]
+        self._gpu_index = gpu_index
+        with inside(primary_context(gpu_index)):
+            self._memory = DeviceMemory(tensor.size_bytes)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, gpu={self._gpu_index})"
+
+    def numpy(self) -> np.ndarray:
+        with inside(primary_context(self._gpu_index)):
+            return download(self._memory.address, self.shape, self.dtype, LEGACY_STREAM)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _CUDA, self._gpu_index
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> object:
+        """No stream has to wait: the call that filled the array has finished."""
+        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
+            raise BufferError("a DeviceArray exports only itself; copy it with numpy()")
+        return export(self._memory.address, self.shape, self._type_code, self._gpu_index, self._memory)
+
+
+class _Disguise:
+    """Device memory that NumPy takes for its own. It must never read it."""
+
+    def __init__(self, address: int, shape: tuple[int, ...], bits: int, owner: object) -> None:
+        self._owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "typestr": f"<u{bits // 8}",
+        }
+
+
+def export(
+    address: int, shape: tuple[int, ...], type_code: tuple[int, int], gpu_index: int, owner: object
+) -> object:
+    # NumPy makes the capsule, since its deleter is in C: one in Python cannot run at interpreter exit.
+    capsule = np.asarray(_Disguise(address, shape, type_code[1], owner)).__dlpack__()
+    contents = _contents(capsule)
+    contents.device_type, contents.device_id, contents.type_code = _CUDA, gpu_index, type_code[0]
+    return capsule

@@ -1,0 +1,151 @@
+"""A tuned kernel that Python can call."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core._dtypes import TYPES
+from ..core._errors import AmosError, InputError
+from ..core._program import Program
+from ..operators._operator import Operator
+from ._arguments import (
+    DeviceView,
+    check_addresses,
+    check_architecture,
+    check_count,
+    check_host_arrays,
+    check_views,
+)
+from ._compiler import compile_source
+from ._dlpack import LEGACY_STREAM, DeviceArray, view_of
+from ._driver import call, compute_capability, inside, is_current, primary_context
+from ._launcher import LoadedProgram
+
+
+class Kernel:
+    """Call it with GPU tensors in the order of `operator.inputs`; `out=` reuses a buffer for the result.
+
+    PyTorch tensors run on the current stream without waiting, and may be captured in a CUDA graph, which
+    must not outlive the kernel. Other DLPack tensors run on the default stream, and the call waits.
+    """
+
+    def __init__(self, operator: Operator, program: Program, plan: Any = None) -> None:
+        self.operator = operator
+        self.program = program
+        self.plan = plan
+        self._tensors = (*program.inputs, program.output)
+        self._names = [*(tensor.name for tensor in program.inputs), "the output"]
+        sizes_bytes = [tensor.size_bytes for tensor in self._tensors]
+        self._check_addresses = functools.lru_cache(
+            functools.partial(check_addresses, self._names, sizes_bytes)
+        )
+        self._torch_forms: list[tuple[tuple[int, ...], Any]] = []
+        self._loaded: dict[int, tuple[LoadedProgram, Any]] = {}  # with its context, by GPU
+        self._loading = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"Kernel({self.operator.name}, {self.operator.dtype}, {self.program.arch})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self.operator, self.program, self.plan)
+
+    @property
+    def source(self) -> str:
+        return self.program.source
+
+    def __call__(self, *tensors: Any, out: Any = None) -> Any:
+        check_count(self.program.inputs, len(tensors))
+        given = tensors if out is None else (*tensors, out)
+        torch = sys.modules.get("torch")
+        if torch is None:
+            return self._call_with_dlpack(given)
+        for tensor in given:
+            if not isinstance(tensor, torch.Tensor):
+                return self._call_with_dlpack(given)
+        return self._call_with_torch(torch, given)
+
+    def emulate(self, *arrays: np.ndarray) -> np.ndarray:
+        """Run the same program on the CPU, with NumPy arrays."""
+        check_host_arrays(self.program.inputs, arrays)
+        if self.plan is None:
+            raise AmosError(
+                "this kernel was made by another version of the generator, so it cannot be emulated; "
+                "tune it again with --fresh"
+            )
+        from ._emulator import emulate
+
+        return emulate(self.plan, [np.asarray(array, order="C") for array in arrays])
+
+    def _call_with_torch(self, torch: Any, given: tuple[Any, ...]) -> Any:
+        if not self._torch_forms:
+            self._torch_forms = [
+                (tensor.storage_shape, getattr(torch, TYPES[tensor.dtype].numpy_name))
+                for tensor in self._tensors
+            ]
+        gpu_index = given[0].get_device()
+        for tensor, (shape, dtype) in zip(given, self._torch_forms, strict=False):
+            fits = tensor.is_cuda and tensor.dtype is dtype and tensor.shape == shape
+            if not (fits and tensor.get_device() == gpu_index and tensor.is_contiguous()):
+                views = [_view_of_torch(name, one) for name, one in zip(self._names, given, strict=False)]
+                check_views(self._tensors, views)
+        if len(given) < len(self._tensors):
+            shape, dtype = self._torch_forms[-1]
+            given = (*given, given[0].new_empty(shape, dtype=dtype))
+        stream = _stream_getter(torch)(gpu_index)
+        self._launch(gpu_index, tuple([tensor.data_ptr() for tensor in given]), stream)
+        return given[-1]
+
+    def _call_with_dlpack(self, given: Sequence[Any]) -> Any:
+        views = [view_of(name, tensor) for name, tensor in zip(self._names, given, strict=False)]
+        check_views(self._tensors, views)
+        gpu_index = views[0].gpu_index
+        out = given[-1]
+        if len(given) < len(self._tensors):
+            out = DeviceArray(self.program.output, gpu_index)
+            views.append(view_of(self._names[-1], out))
+        self._launch(gpu_index, tuple(view.address for view in views), LEGACY_STREAM)
+        # Their library may reuse the inputs, or read the output, on a stream that we do not know.
+        with inside(primary_context(gpu_index)):
+            call("cuStreamSynchronize", LEGACY_STREAM)
+        return out
+
+    def _launch(self, gpu_index: int, addresses: tuple[int, ...], stream: int) -> None:
+        self._check_addresses(addresses)
+        loaded, context = self._loaded.get(gpu_index) or self._load(gpu_index)
+        if is_current(context):
+            loaded.launch(addresses, stream)
+        else:
+            with inside(context):
+                loaded.launch(addresses, stream)
+
+    def _load(self, gpu_index: int) -> tuple[LoadedProgram, Any]:
+        with self._loading:
+            if gpu_index not in self._loaded:
+                check_architecture(self.program.arch, compute_capability(gpu_index))
+                binary = compile_source(self.program.source, self.program.arch)
+                context = primary_context(gpu_index)
+                with inside(context):
+                    self._loaded[gpu_index] = (LoadedProgram(self.program, binary.cubin), context)
+            return self._loaded[gpu_index]
+
+
+def _view_of_torch(name: str, tensor: Any) -> DeviceView:
+    if not tensor.is_cuda:
+        raise InputError(f"{name} is not on a GPU; move it there, or call kernel.emulate with NumPy arrays")
+    type_name = str(tensor.dtype).removeprefix("torch.")
+    return DeviceView(
+        tensor.data_ptr(), tuple(tensor.shape), type_name, tensor.get_device(), tensor.is_contiguous()
+    )
+
+
+@functools.cache
+def _stream_getter(torch: Any) -> Callable[[int], int]:
+    def public_getter(gpu_index: int) -> int:
+        return torch.cuda.current_stream(gpu_index).cuda_stream
+
+    # The private one, which PyTorch's own compiled code calls, saves several microseconds.
+    return getattr(torch._C, "_cuda_getCurrentRawStream", public_getter)

@@ -1,0 +1,39 @@
+"""What measuring gives back."""
+
+from dataclasses import dataclass
+
+from ..core._errors import AmosError
+from ..core._program import Program
+from ..core._trial import Failure
+from ._compiler import Binary
+
+
+@dataclass(frozen=True)
+class Outcome:
+    latency_us: float | None = None  # None when it failed, or was verified but not timed
+    failure: Failure | None = None
+    reason: str = ""
+    program: Program | None = None
+    binary: Binary | None = None
+    compile_seconds: float = 0.0  # generating the source too
+    run_seconds: float = 0.0  # verifying and timing
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ours_us: list[float]
+    vendor_us: float | None
+    vendor_call: str  # the fastest PyTorch call
+    note: str  # why there is no vendor time, or why to doubt the times
+
+
+class CandidateError(AmosError):
+    """The candidate is at fault, not the operator or the machine."""
+
+    def __init__(self, failure: Failure, reason: str) -> None:
+        super().__init__(failure, reason)
+        self.failure = failure
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.failure}: {self.reason}"

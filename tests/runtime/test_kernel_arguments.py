@@ -1,0 +1,108 @@
+import gc
+import subprocess
+import sys
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+from small_programs import K, M, N, dense, program
+
+from amos_py.core._errors import AmosError, InputError
+from amos_py.core._tensor import Tensor
+from amos_py.runtime._arguments import check_architecture, check_host_arrays
+from amos_py.runtime._dlpack import _contents, export, view_of
+from amos_py.runtime._kernel import Kernel
+
+FLOAT32, FLOAT64, BFLOAT16 = (2, 32), (2, 64), (4, 16)
+
+
+class Claimed:
+    """A DLPack tensor that claims to be on a GPU. Nothing may read its memory."""
+
+    def __init__(self, address, shape, type_code=FLOAT64, gpu_index=0, strides=None):
+        self.arguments = (address, shape, type_code, gpu_index)
+        self.strides = strides
+
+    def __dlpack_device__(self):
+        return 2, self.arguments[3]
+
+    def __dlpack__(self, stream):
+        if self.strides is None:
+            return export(*self.arguments, owner=self)
+        capsule = np.empty(self.arguments[1], order=self.strides).__dlpack__()
+        _contents(capsule).device_type = 2
+        return capsule
+
+
+A, W, OUT = Claimed(1 << 20, (M, K)), Claimed(2 << 20, (N, K)), Claimed(3 << 20, (M, N))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "out", "message"),
+    [
+        ((A,), OUT, r"takes 2 tensors \(a, w\), not 1"),
+        ((W, A), OUT, "a has the shape"),
+        ((A, W), W, "y has the shape"),
+        ((A, Claimed(2 << 20, (N, K), FLOAT32)), OUT, "w has the type float32; the kernel takes float64"),
+        ((A, Claimed(2 << 20, (N, K), gpu_index=1)), OUT, "w is on GPU 1"),
+        ((A, np.zeros((N, K))), OUT, "w is not on a GPU"),
+        ((A, [1, 2]), OUT, "w is a list"),
+        ((A, Claimed(2 << 20, (N, K), strides="F")), OUT, "w is not contiguous"),
+        ((A, Claimed((2 << 20) + 8, (N, K))), OUT, "w is not aligned to 16 bytes"),
+        ((A, W), Claimed((2 << 20) + 8 * N * K - 16, (M, N)), "the output overlaps w"),
+        ((A, W), Claimed((1 << 20) - 16, (M, N)), "the output overlaps a"),
+    ],
+)
+def test_bad_tensors_are_refused_before_the_gpu_is_touched(inputs, out, message):
+    with pytest.raises(InputError, match=message):
+        Kernel(dense(), program())(*inputs, out=out)
+
+
+def test_torch_tensors_on_the_cpu_are_refused():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(InputError, match="a is not on a GPU"):
+        Kernel(dense(), program())(torch.zeros(M, K).double(), torch.zeros(N, K).double())
+
+
+def test_an_exported_tensor_reads_back_and_keeps_its_owner_alive():
+    tensor = Claimed(4096, (3, 1, 5), BFLOAT16, gpu_index=2)
+    view, owner = view_of("x", tensor), weakref.ref(tensor)
+    assert (view.address, view.shape, view.type_name, view.gpu_index) == (4096, (3, 1, 5), "bfloat16", 2)
+    assert view.is_contiguous
+    del tensor
+    assert owner() is not None
+    del view
+    gc.collect()
+    assert owner() is None
+
+
+def test_a_cubin_runs_only_on_its_own_architecture():
+    for arch, capability in [("sm_80", 80), ("sm_80", 89), ("sm_90a", 90)]:
+        check_architecture(arch, capability)
+    for arch, capability in [("sm_86", 80), ("sm_80", 90), ("sm_90a", 100), ("sm_100a", 103)]:
+        with pytest.raises(InputError, match=f"built for {arch}"):
+            check_architecture(arch, capability)
+
+
+def test_emulating_checks_its_arrays_and_needs_a_plan():
+    kernel = Kernel(dense(), program())
+    with pytest.raises(InputError, match="w has the type float32"):
+        kernel.emulate(np.zeros((M, K)), np.zeros((N, K), "float32"))
+    with pytest.raises(AmosError, match="another version of the generator"):
+        kernel.emulate(np.zeros((M, K)), np.zeros((N, K)))
+
+
+def test_sub_byte_tensors_come_packed():
+    tensors = [Tensor("a", (2, 5), "int4")]
+    check_host_arrays(tensors, [np.zeros((2, 3), "uint8")])
+    with pytest.raises(InputError, match=r"takes \(2, 3\) \(int4, packed"):
+        check_host_arrays(tensors, [np.zeros((2, 5), "uint8")])
+
+
+def test_importing_the_runtime_loads_no_heavy_or_optional_library():
+    script = (
+        "import sys, amos_py.runtime._kernel, amos_py.runtime._measurer;"
+        "print(sorted({'tvm', 'torch', 'cuda.bindings'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2]) == b"[]\n"
