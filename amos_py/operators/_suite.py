@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..core._errors import InputError
+from ._library import DEFINITIONS
 from ._types import operand_type, quoted
 from ._workload import read_workload
 
@@ -117,7 +118,8 @@ def _listed_rows(lines: list[str]) -> Iterator[Row]:
     started = False
     for number, line in enumerate(lines, start=1):
         workload = line.partition("#")[0].strip().strip(_DELIMITERS).strip("\"'")
-        started = started or "=" in workload  # what comes before is a title
+        # What comes before the first workload is a title.
+        started = started or "=" in workload or workload.partition(":")[0].lower() in DEFINITIONS
         if workload and started:
             if re.search(f"[{_DELIMITERS}]", workload.partition(":")[0]) and ":" in workload:
                 raise InputError(

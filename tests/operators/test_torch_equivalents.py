@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from operator_samples import LAYOUTS, random_inputs, random_workload, requantising_operator
+
+from amos_py.operators import parse_workload
+from amos_py.operators._reference import count_wrong, reference
+from amos_py.operators._torch_equivalents import torch_calls
+
+torch = pytest.importorskip("torch")
+
+EPILOGUES = (None, "bias+relu", "bias+gelu", "residual+silu", "scale+bias+residual", "bias+residual+relu")
+
+
+def as_tensors(inputs):
+    return [
+        torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+        for array in inputs
+    ]
+
+
+def assert_agrees(operator, calls):
+    inputs = random_inputs(operator)
+    expected = reference(operator, inputs)[0]
+    for name, call in calls.items():
+        got = call(*as_tensors(inputs))
+        assert got.is_contiguous() and got.shape == operator.output.shape
+        np.testing.assert_allclose(
+            got.numpy().ravel(), expected, 1e-11, 1e-11, err_msg=f"{name} {operator.name}"
+        )
+        np.testing.assert_array_equal(inputs[-1], random_inputs(operator)[-1])
+
+
+def on_the_cpu(operator):
+    calls = torch_calls(operator)
+    return {name: calls[name] for name in calls if not name.startswith("cudnn") and "cublaslt" not in name}
+
+
+@pytest.mark.parametrize(("name", "layout"), [(name, layout) for name in LAYOUTS for layout in LAYOUTS[name]])
+def test_the_reference_agrees_with_pytorch(name, layout):
+    for epilogue in EPILOGUES:
+        for seed in range(2):
+            operator = parse_workload(random_workload(name, layout, epilogue, seed), "fp64")
+            calls = on_the_cpu(operator)
+            assert calls
+            assert_agrees(operator, calls)
+
+
+@pytest.mark.parametrize("layout", ["nhwc", "nchw"])
+def test_a_pointwise_convolution_is_also_a_matrix_product(layout):
+    operator = parse_workload(f"conv2d:n=2,c=5,h=3,w=4,k=6,r=1,s=1,layout={layout},epilogue=residual", "fp64")
+    calls = on_the_cpu(operator)
+    assert {"addmm", "bmm"} & set(calls)
+    assert_agrees(operator, calls)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out_dtype"),
+    [
+        ("fp16", None),
+        ("bf16", None),
+        ("tf32", None),
+        ("int8", None),
+        ("int8", "fp32"),
+        ("int8", "int8"),
+        ("fp8", None),
+    ],
+)
+@pytest.mark.parametrize("layout", ["nt", "tn"])
+def test_narrow_types_pass_our_own_check(dtype, out_dtype, layout):
+    operator = parse_workload(f"dense:m=6,n=20,k=50,layout={layout},epilogue=relu", dtype, None, out_dtype)
+    inputs = random_inputs(operator)
+    for call in on_the_cpu(operator).values():
+        got = call(*as_tensors(inputs))
+        assert got.dtype.itemsize * 8 == operator.output.bits
+        assert count_wrong(operator, inputs, got.double().numpy()) == 0
+
+
+def test_fused_calls_are_offered_where_they_fit():
+    assert {"linear", "addmm_gelu"} <= set(
+        torch_calls(parse_workload("dense:m=8,n=8,k=8,epilogue=bias+gelu"))
+    )
+    assert "linear" not in torch_calls(parse_workload("dense:m=8,n=8,k=8,epilogue=scale+bias"))
+    convolution = parse_workload("conv2d:n=1,c=8,h=8,w=8,k=8,r=3,s=3,epilogue=bias+relu")
+    assert list(torch_calls(convolution)) == ["conv", "conv_bias", "cudnn_bias_relu"]
+
+
+def test_channels_last_needs_no_copy():
+    operator = parse_workload("conv2d:n=2,c=8,h=8,w=8,k=8,r=3,s=3", "tf32")
+    got = torch_calls(operator)["conv"](*as_tensors(random_inputs(operator)))
+    assert got._base.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_global_flags_are_put_back():
+    operator = parse_workload("dense:m=8,n=8,k=8", "tf32")
+    torch_calls(operator)["matmul"](*as_tensors(random_inputs(operator)))
+    assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.benchmark
+
+
+def test_there_is_no_call_where_pytorch_has_none():
+    assert torch_calls(requantising_operator()) == {}
+    assert torch_calls(parse_workload("dense:m=8,n=8,k=32", "int4")) == {}
+    assert torch_calls(parse_workload("conv2d:n=1,c=8,h=8,w=8,k=8,r=3,s=3", "int8")) == {}
