@@ -64,7 +64,9 @@ class KernelBuilder:
         """The address of a buffer in global memory. Asking makes it a parameter."""
         if buffer not in self._parameters:
             # The suffix keeps users' names apart from C++'s and from ours.
-            self._parameters[buffer] = ir.Var(f"{buffer}_data", ir.PointerType(ir.PrimType("uint8"), "global"))
+            self._parameters[buffer] = ir.Var(
+                f"{buffer}_data", ir.PointerType(ir.PrimType("uint8"), "global")
+            )
         return Handle(self._parameters[buffer])
 
     def tensor_map(self, description: TensorMap) -> Handle:
@@ -92,7 +94,9 @@ class KernelBuilder:
     def call(self, function: DeviceFunction, *arguments: Number | Handle) -> None:
         self._scopes[-1].append(tirx.Evaluate(self._invoke(function, arguments)))
 
-    def value(self, function: DeviceFunction, *arguments: Number | Handle, bounds: Range | None = None) -> Scalar:
+    def value(
+        self, function: DeviceFunction, *arguments: Number | Handle, bounds: Range | None = None
+    ) -> Scalar:
         return Scalar(self._invoke(function, arguments), function.returns, bounds)
 
     @contextmanager
@@ -112,7 +116,9 @@ class KernelBuilder:
         if unroll == 1:
             hints = {"disable_unroll": True}
         extent = as_expr(count, "int32")
-        self._scopes[-1].append(tirx.For(variable, as_expr(0, "int32"), extent, kind, body, annotations=hints))
+        self._scopes[-1].append(
+            tirx.For(variable, as_expr(0, "int32"), extent, kind, body, annotations=hints)
+        )
 
     @contextmanager
     def when(self, condition: Condition) -> Iterator[None]:
@@ -138,8 +144,13 @@ class KernelBuilder:
     ) -> BuiltKernel:
         regions = regions or {}
         body = _sequence(self._scopes.pop())
-        body = tirx.AttrStmt(0, "tirx.launch_bounds_min_blocks_per_sm", as_expr(resident_blocks, "int32"), body)
-        axes = ((self._thread_var, "threadIdx.x", self._threads), (self._block_var, "blockIdx.x", self._blocks))
+        body = tirx.AttrStmt(
+            0, "tirx.launch_bounds_min_blocks_per_sm", as_expr(resident_blocks, "int32"), body
+        )
+        axes = (
+            (self._thread_var, "threadIdx.x", self._threads),
+            (self._block_var, "blockIdx.x", self._blocks),
+        )
         for variable, tag, extent in axes:
             axis = tirx.IterVar(ir.Range(0, extent), variable, tirx.IterVar.ThreadIndex, tag)
             body = tirx.AttrStmt(axis, "thread_extent", as_expr(extent, "int32"), body)
@@ -160,7 +171,9 @@ class KernelBuilder:
     def _invoke(self, function: DeviceFunction, arguments: tuple[Number | Handle, ...]) -> Any:
         known = self._calls.setdefault(function.name, function)
         assert known.body == function.body, f"two device functions are named {function.name}"
-        values = [value.expr if isinstance(value, Handle) else as_expr(value, type_of(value)) for value in arguments]
+        values = [
+            value.expr if isinstance(value, Handle) else as_expr(value, type_of(value)) for value in arguments
+        ]
         return cuda_func_call(function.name, *values, source_code="", return_type=function.returns)
 
 

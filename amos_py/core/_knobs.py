@@ -7,10 +7,11 @@ Value = int | str
 
 
 class ParamGenerator:
-    """One knob, whose choices have no order. The first choice is its plainest setting."""
+    """One knob, whose choices have no order. With `has_default`, the first is its plainest setting."""
 
-    def __init__(self, name: str, choices: Iterable[Value]) -> None:
+    def __init__(self, name: str, choices: Iterable[Value], has_default: bool = True) -> None:
         self.name = name
+        self.has_default = has_default
         self.choices = tuple(dict.fromkeys(choices))
         self.rank = {choice: position for position, choice in enumerate(self.choices)}
 
@@ -38,5 +39,5 @@ class CDParamGenerator(ParamGenerator):
 class FlipFlopParamGenerator(ParamGenerator):
     """A knob that is off (0) or on (1)."""
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, (0, 1))
+    def __init__(self, name: str, has_default: bool = True) -> None:
+        super().__init__(name, (0, 1), has_default)

@@ -58,7 +58,9 @@ class Scalar:
         low, high = self._natural_bounds()
         if divisor == 1:
             return self
-        return self._divide("Div", "RShift", divisor.bit_length() - 1, divisor, (low // divisor, high // divisor))
+        return self._divide(
+            "Div", "RShift", divisor.bit_length() - 1, divisor, (low // divisor, high // divisor)
+        )
 
     def __mod__(self, divisor: int) -> Index:
         if self._natural_bounds()[1] < divisor:
@@ -79,10 +81,21 @@ class Scalar:
         return binary("BitwiseAnd", self, other)
 
     def __lshift__(self, bits: Index) -> Scalar:
-        return self if _is(bits, 0) else Scalar(_node("LShift")(self.expr, as_expr(bits, self.dtype)), self.dtype)
+        return (
+            self
+            if _is(bits, 0)
+            else Scalar(_node("LShift")(self.expr, as_expr(bits, self.dtype)), self.dtype)
+        )
+
+    def __rlshift__(self, value: int) -> Scalar:
+        return binary("LShift", value, self)
 
     def __rshift__(self, bits: Index) -> Scalar:
-        return self if _is(bits, 0) else Scalar(_node("RShift")(self.expr, as_expr(bits, self.dtype)), self.dtype)
+        return (
+            self
+            if _is(bits, 0)
+            else Scalar(_node("RShift")(self.expr, as_expr(bits, self.dtype)), self.dtype)
+        )
 
     def __lt__(self, other: Number) -> Condition:
         return _compare("LT", operator.lt, self, other)
@@ -107,7 +120,9 @@ class Scalar:
             result = Scalar(_node(bit_node)(self.expr, as_expr(bit_operand, self.dtype)), self.dtype, bounds)
         else:
             unsigned = "u" + self.dtype  # unsigned division by a constant is the cheaper one
-            result = Scalar(_node(node)(self.astype(unsigned).expr, as_expr(divisor, unsigned)), unsigned, bounds)
+            result = Scalar(
+                _node(node)(self.astype(unsigned).expr, as_expr(divisor, unsigned)), unsigned, bounds
+            )
         return result.astype(index_type(bounds))
 
 
@@ -141,12 +156,24 @@ def type_of(*values: Number) -> str:
 def as_expr(value: Number, dtype: str) -> Any:
     if isinstance(value, Scalar):
         return value.astype(dtype).expr
-    return _node("FloatImm")(dtype, float(value)) if dtype.startswith("float") else _node("IntImm")(dtype, int(value))
+    return (
+        _node("FloatImm")(dtype, float(value))
+        if dtype.startswith("float")
+        else _node("IntImm")(dtype, int(value))
+    )
 
 
 def binary(node: str, left: Number, right: Number, result_type: str | None = None) -> Scalar:
     dtype = type_of(left, right)
     return Scalar(_node(node)(as_expr(left, dtype), as_expr(right, dtype)), result_type or dtype)
+
+
+def below(index: Index, limit: int) -> Index:
+    """The same index, where a branch around the code has already kept it within [0, limit)."""
+    if not isinstance(index, Scalar) or index.bounds is None:
+        return index
+    bounds = (max(index.bounds[0], 0), min(index.bounds[1], limit - 1))
+    return Scalar(index.expr, index.dtype, bounds) if bounds[0] < bounds[1] else bounds[1]
 
 
 def minimum(left: Number, right: Number) -> Index:
@@ -184,7 +211,9 @@ def select(condition: Condition, chosen: Number, otherwise: Number) -> Any:
     dtype = type_of(chosen, otherwise)
     first, second = bounds_of(chosen), bounds_of(otherwise)
     bounds = (min(first[0], second[0]), max(first[1], second[1])) if first and second else None
-    return Scalar(_node("Select")(condition.expr, as_expr(chosen, dtype), as_expr(otherwise, dtype)), dtype, bounds)
+    return Scalar(
+        _node("Select")(condition.expr, as_expr(chosen, dtype), as_expr(otherwise, dtype)), dtype, bounds
+    )
 
 
 def _is(value: Number, constant: int) -> bool:

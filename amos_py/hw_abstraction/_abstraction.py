@@ -87,7 +87,9 @@ class OperandLoad(MemoryAbstraction, ABC):
         return "float64" if self.signature.dtype == "fp64" else "uint32"
 
     @abstractmethod
-    def emit(self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int) -> None:
+    def emit(
+        self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int
+    ) -> None:
         """Load `count` fragments, which lie one below the other from (row, k) on."""
 
 
@@ -95,7 +97,13 @@ class OperandLoad(MemoryAbstraction, ABC):
 class AccumulatorStore(MemoryAbstraction, ABC):
     @abstractmethod
     def emit(
-        self, builder: KernelBuilder, accumulators: Registers, first: Index, view: TileView, row: Index, column: Index
+        self,
+        builder: KernelBuilder,
+        accumulators: Registers,
+        first: Index,
+        view: TileView,
+        row: Index,
+        column: Index,
     ) -> None:
         """Store the warp's part of one fragment, which starts at register `first`."""
 
@@ -141,7 +149,9 @@ class MatrixMultiply(ComputeAbstraction, ABC):
         return a @ b.T
 
     @abstractmethod
-    def emit(self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]) -> None:
+    def emit(
+        self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]
+    ) -> None:
         """Multiply one fragment of each operand into one accumulator fragment."""
 
     def begin(self, builder: KernelBuilder) -> None:

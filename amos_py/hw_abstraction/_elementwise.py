@@ -51,9 +51,15 @@ class ElementwiseMemoryAbstraction(HardwareAbstraction):
         if TYPES[self.dtype].is_float:
             dtype = "fp64" if self.bits == 64 else "fp32"
             values = [builder.let("value", value) for value in values]
-            return [builder.value(float_word(dtype, word), value) for value in values for word in range(self.bits // 32)]
+            return [
+                builder.value(float_word(dtype, word), value)
+                for value in values
+                for word in range(self.bits // 32)
+            ]
         whole = [Scalar(as_expr(value, "int32"), "int32").astype("uint32") for value in values]
-        return pack_bits([bits if self.bits == 32 else bits & (1 << self.bits) - 1 for bits in whole], self.bits)
+        return pack_bits(
+            [bits if self.bits == 32 else bits & (1 << self.bits) - 1 for bits in whole], self.bits
+        )
 
     def cast(self, builder: KernelBuilder, value: Number) -> Scalar:
         if self.dtype in ("fp32", "fp64"):
@@ -83,7 +89,7 @@ class ElementwiseComputeAbstraction(HardwareAbstraction):
     def emit(self, builder: KernelBuilder, *values: Any) -> Any:
         is_float = scalar.type_of(*values).startswith("float") or self.op == "div"
         if is_float or (self.op in FUNCTIONS and self.op != "abs"):
-            values = tuple(self._as_float(builder, value) for value in values)
+            values = tuple(self.as_float(builder, value) for value in values)
         x, y = values[0], values[-1]
         match self.op:
             case "abs" if not is_float:
@@ -111,7 +117,7 @@ class ElementwiseComputeAbstraction(HardwareAbstraction):
             "or": lambda: scalar.negate(scalar.all_of(scalar.negate(x), scalar.negate(y))),
         }[self.op]()
 
-    def _as_float(self, builder: KernelBuilder, value: Number) -> Scalar:
+    def as_float(self, builder: KernelBuilder, value: Number) -> Scalar:
         if not isinstance(value, Scalar) and (self.float_type == "float64" or not math.isfinite(value)):
             return builder.value(_math.constant(float(value), self.float_type))
         return Scalar(as_expr(value, self.float_type), self.float_type)

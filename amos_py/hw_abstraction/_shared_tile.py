@@ -58,4 +58,8 @@ class SharedTile:
         if not width:
             return (line + atom_line) * self.pitch_bytes + byte
         twist = atom_line % ATOM_LINES // (128 // width) * 16
-        return atom_line * width + (byte % width ^ twist) + (byte // width * self.panel_pitch_bytes + line * width)
+        return (
+            atom_line * width
+            + (byte % width ^ twist)
+            + (byte // width * self.panel_pitch_bytes + line * width)
+        )

@@ -88,7 +88,13 @@ def float_word(dtype: str, word: int) -> DeviceFunction:
     """One 32-bit word of an fp32 or fp64 value."""
 
     def twin(warp: Warp, value: Lanes) -> np.ndarray:
-        return np.broadcast_to(value, warp.mask.shape).astype(value_type(dtype))[:, None].view(np.uint32)[:, word]
+        return (
+            np.broadcast_to(value, warp.mask.shape)
+            .astype(value_type(dtype))[:, None]
+            .view(np.uint32)[:, word]
+        )
 
     getter = ("__double2loint", "__double2hiint")[word] if dtype == "fp64" else "__float_as_uint"
-    return DeviceFunction(f"{dtype}_word_{word}", f"{C_TYPES[value_type(dtype)]} x", f"return {getter}(x);", twin, "uint32")
+    return DeviceFunction(
+        f"{dtype}_word_{word}", f"{C_TYPES[value_type(dtype)]} x", f"return {getter}(x);", twin, "uint32"
+    )

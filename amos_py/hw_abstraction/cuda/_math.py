@@ -30,7 +30,11 @@ _FUNCTIONS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
     "tanh": ("return tanhf(x);", "tanh(x)", np.tanh),
     "abs": ("return fabsf(x);", "fabs(x)", np.abs),
     "erf": (_FAST_ERF, "erf(x)", _erf),
-    "sigmoid": ("return __fdividef(1.f, 1.f + __expf(-x));", "1 / (1 + exp(-x))", lambda x: 1 / (1 + np.exp(-x))),
+    "sigmoid": (
+        "return __fdividef(1.f, 1.f + __expf(-x));",
+        "1 / (1 + exp(-x))",
+        lambda x: 1 / (1 + np.exp(-x)),
+    ),
 }
 
 
@@ -38,7 +42,9 @@ _FUNCTIONS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
 def function(name: str, dtype: str) -> DeviceFunction:
     single, double, twin = _FUNCTIONS[name]
     body = single if dtype == "float32" else f"return {double};"
-    return DeviceFunction(f"{name}_{dtype}", f"{C_TYPES[dtype]} x", body, lambda warp, x: twin(np.asarray(x, dtype)), dtype)
+    return DeviceFunction(
+        f"{name}_{dtype}", f"{C_TYPES[dtype]} x", body, lambda warp, x: twin(np.asarray(x, dtype)), dtype
+    )
 
 
 @cache

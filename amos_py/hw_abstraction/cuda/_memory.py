@@ -23,7 +23,8 @@ SHARED_BASE = DeviceFunction(
 PEER_ADDRESS = DeviceFunction(
     "peer_address",
     "int address, int rank",
-    asm("mapa.shared::cluster.u32 %0, %0, %1;", ['"+r"(address)'], ['"r"(rank)'], pure=True) + "\nreturn address;",
+    asm("mapa.shared::cluster.u32 %0, %0, %1;", ['"+r"(address)'], ['"r"(rank)'], pure=True)
+    + "\nreturn address;",
     lambda warp, address, rank: warp.peer_address(address, rank),
     "int32",
 )
@@ -53,7 +54,9 @@ def store_shared(count: int, dtype: str) -> DeviceFunction:
 
     text = f"st.shared.{_vector(count, dtype)} [%0], {placeholders(1, count)};"
     body = asm(text, (), ['"r"(address)', *operands("values", count, dtype)])
-    return DeviceFunction(f"store_shared_{dtype}x{count}", f"int address, const {C_TYPES[dtype]}* values", body, twin)
+    return DeviceFunction(
+        f"store_shared_{dtype}x{count}", f"int address, const {C_TYPES[dtype]}* values", body, twin
+    )
 
 
 @cache
@@ -69,9 +72,16 @@ def load_global(count: int, dtype: str, coherent: bool = False) -> DeviceFunctio
     load = f"ld.global.{'cg' if coherent else 'nc'}.{_vector(count, dtype)} {placeholders(0, count)}, [%{count}];"
     text = f"{{ .reg .pred p; setp.ne.b32 p, %{count + 1}, 0; @p {load} }}"
     body = "".join(f"into[{index}] = 0; " for index in range(count)).strip() + "\n"
-    body += asm(text, operands("into", count, dtype, "+"), ['"l"(buffer + offset)', '"r"((int)valid)'], pure=not coherent)
+    body += asm(
+        text,
+        operands("into", count, dtype, "+"),
+        ['"l"(buffer + offset)', '"r"((int)valid)'],
+        pure=not coherent,
+    )
     name = f"load_{'coherent' if coherent else 'global'}_{dtype}x{count}"
-    return DeviceFunction(name, f"{C_TYPES[dtype]}* into, const uchar* buffer, int64_t offset, bool valid", body, twin)
+    return DeviceFunction(
+        name, f"{C_TYPES[dtype]}* into, const uchar* buffer, int64_t offset, bool valid", body, twin
+    )
 
 
 @cache

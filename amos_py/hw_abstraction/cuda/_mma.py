@@ -49,7 +49,9 @@ def load_matrices(count: int, transposed: bool) -> DeviceFunction:
     def twin(warp: Warp, into: RegisterPointer, address: Lanes) -> None:
         warp.require_converged("ldmatrix")
         data = warp.read_shared(warp.active(address)[: 8 * count], 16)
-        into.view(count)[:] = (_transpose_cores(data) if transposed else data).view(np.uint32).reshape(count, 32)
+        into.view(count)[:] = (
+            (_transpose_cores(data) if transposed else data).view(np.uint32).reshape(count, 32)
+        )
 
     text = f"ldmatrix.sync.aligned.m8n8.x{count}{'.trans' * transposed}.shared.b16 {placeholders(0, count)}, [%{count}];"
     body = asm(text, operands("into", count, "uint32", "="), ['"r"(address)'])
@@ -65,7 +67,9 @@ def store_matrices(count: int, transposed: bool) -> DeviceFunction:
 
     text = f"stmatrix.sync.aligned.m8n8.x{count}{'.trans' * transposed}.shared.b16 [%0], {placeholders(1, count)};"
     body = asm(text, (), ['"r"(address)', *operands("values", count, "uint32")])
-    return DeviceFunction(f"stmatrix_x{count}{'_trans' * transposed}", "int address, const uint* values", body, twin)
+    return DeviceFunction(
+        f"stmatrix_x{count}{'_trans' * transposed}", "int address, const uint* values", body, twin
+    )
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,9 @@ class MMALoadMatrix(OperandLoad):
         cores = pointer.view(self.registers).reshape(-1, self.row_cores * CORE_ROWS, 4)
         return np.concatenate(list(decode(cores.view(np.uint8), self.signature.dtype)), axis=1)
 
-    def emit(self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int) -> None:
+    def emit(
+        self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int
+    ) -> None:
         def corner(core: Index) -> tuple[Index, Index]:
             fragment, within = core // self.registers, core % self.registers
             down = (fragment * self.row_cores + within % self.row_cores) * CORE_ROWS
@@ -125,13 +131,21 @@ class MMASync(MatrixMultiply):
         held = placeholders(0, count)
         a = placeholders(count, loads[0].registers)
         b = placeholders(count + loads[0].registers, loads[1].registers)
-        inputs = [operand for load in loads for operand in operands(load.side, load.registers, load.register_type)]
-        body = asm(f"{opcode} {held}, {a}, {b}, {held};", operands("c", count, signature.accumulator_type, "+"), inputs)
+        inputs = [
+            operand for load in loads for operand in operands(load.side, load.registers, load.register_type)
+        ]
+        body = asm(
+            f"{opcode} {held}, {a}, {b}, {held};",
+            operands("c", count, signature.accumulator_type, "+"),
+            inputs,
+        )
         fragment = C_TYPES[loads[0].register_type]
         parameters = f"{C_TYPES[signature.accumulator_type]}* c, const {fragment}* a, const {fragment}* b"
         return DeviceFunction("mma_sync", parameters, body, twin)
 
-    def emit(self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]) -> None:
+    def emit(
+        self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]
+    ) -> None:
         builder.call(self.function(), accumulator, a, b)
 
 
@@ -140,7 +154,13 @@ class MMAStore(AccumulatorStore):
     """Ordinary stores, for every instruction whose accumulators lie as `accumulator_place` says."""
 
     def emit(
-        self, builder: KernelBuilder, accumulators: Registers, first: Index, view: TileView, row: Index, column: Index
+        self,
+        builder: KernelBuilder,
+        accumulators: Registers,
+        first: Index,
+        view: TileView,
+        row: Index,
+        column: Index,
     ) -> None:
         rows = min(self.signature.shape[0], MAX_WARP_ROWS)
         together = 1 if view.tile.transposed else 2
@@ -148,7 +168,11 @@ class MMAStore(AccumulatorStore):
             down, across = accumulator_place(rows, view.lane, pair)
             for step in range(0, 2, together):
                 address = view.at(row + down, column + across + step)
-                builder.call(store_shared(together, accumulators.dtype), address, accumulators.at(first + 2 * pair + step))
+                builder.call(
+                    store_shared(together, accumulators.dtype),
+                    address,
+                    accumulators.at(first + 2 * pair + step),
+                )
 
 
 class MMABaseHwAbsDAG(HardwareAbstractionDAG):

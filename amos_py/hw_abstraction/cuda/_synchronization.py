@@ -44,7 +44,9 @@ SYNC_THREADS = DeviceFunction(
     asm("bar.sync %0, %1;", (), ['"r"(barrier)', '"r"(threads)']),
     _synchronize,
 )
-SYNC_WARP = DeviceFunction("sync_warp", "", "__syncwarp();", lambda warp: warp.require_converged("__syncwarp"))
+SYNC_WARP = DeviceFunction(
+    "sync_warp", "", "__syncwarp();", lambda warp: warp.require_converged("__syncwarp")
+)
 
 # The compiler then knows that the value is the same throughout the warp.
 WARP_UNIFORM = DeviceFunction(
@@ -78,7 +80,9 @@ def exchange(dtype: str) -> DeviceFunction:
 
 
 # Lets wgmma and TMA see what ordinary instructions wrote to shared memory.
-FENCE_PROXY = DeviceFunction("fence_proxy", "", asm("fence.proxy.async.shared::cta;"), lambda warp: warp.fence_proxy())
+FENCE_PROXY = DeviceFunction(
+    "fence_proxy", "", asm("fence.proxy.async.shared::cta;"), lambda warp: warp.fence_proxy()
+)
 
 
 def _cluster_wait(warp: Warp) -> Blocking:
@@ -90,7 +94,10 @@ CLUSTER_ARRIVE = DeviceFunction(
 )
 # Publishes no writes, and so does not wait for the thread's stores to global memory.
 CLUSTER_ARRIVE_RELAXED = DeviceFunction(
-    "cluster_arrive_relaxed", "", asm("barrier.cluster.arrive.relaxed;"), lambda warp: warp.cluster_arrive(publish=False)
+    "cluster_arrive_relaxed",
+    "",
+    asm("barrier.cluster.arrive.relaxed;"),
+    lambda warp: warp.cluster_arrive(publish=False),
 )
 CLUSTER_WAIT = DeviceFunction("cluster_wait", "", asm("barrier.cluster.wait.acquire;"), _cluster_wait)
 

@@ -17,7 +17,10 @@ IM2COL_CORNER_BITS = {3: 16, 4: 8, 5: 5}  # by rank; the offsets have as many
 _SHARED_ALIGNMENT_BYTES = 128
 
 PREFETCH_MAP = DeviceFunction(
-    "prefetch_map", "uint64_t map", asm("prefetch.tensormap [%0];", (), ['"l"(map)']), lambda warp, tensor_map: None
+    "prefetch_map",
+    "uint64_t map",
+    asm("prefetch.tensormap [%0];", (), ['"l"(map)']),
+    lambda warp, tensor_map: None,
 )
 
 
@@ -30,12 +33,16 @@ def _tiled_lines(tensor_map: TensorMap, start: Sequence[int]) -> list[np.ndarray
     """For each axis but the innermost, the coordinate of each line of the box."""
     ranges = [
         first + np.arange(0, size, step)
-        for first, size, step in zip(start[1:], tensor_map.box[1:], tensor_map.element_strides[1:], strict=True)
+        for first, size, step in zip(
+            start[1:], tensor_map.box[1:], tensor_map.element_strides[1:], strict=True
+        )
     ]
     return [grid.ravel() for grid in np.meshgrid(*ranges[::-1], indexing="ij")][::-1]
 
 
-def _im2col_lines(warp: Warp, tensor_map: TensorMap, start: Sequence[int], offsets: Sequence[int]) -> list[np.ndarray]:
+def _im2col_lines(
+    warp: Warp, tensor_map: TensorMap, start: Sequence[int], offsets: Sequence[int]
+) -> list[np.ndarray]:
     """Pixels walk through the bounding box, and from one image into the next."""
     carry = np.arange(tensor_map.box[1])
     coordinates = []
@@ -82,16 +89,17 @@ def _named(prefix: str, count: int) -> list[str]:
 
 
 @cache
-def load(rank: int, im2col: bool, multicast_blocks: int) -> DeviceFunction:
-    """Arguments: shared address, barrier, map, coordinates, then the offsets of im2col."""
+def load(rank: int, im2col: bool, multicast: bool) -> DeviceFunction:
+    """Arguments: shared address, barrier, map, coordinates, the offsets of im2col, the ranks to multicast to."""
 
     def twin(warp: Warp, address: Lanes, barrier: Lanes, tensor_map: TensorMap, *numbers: Lanes) -> None:
         values = [warp.uniform(number) for number in numbers]
+        peers = values.pop() if multicast else 1 << warp.rank
         where, inside = _elements(warp, tensor_map, values[:rank], values[rank:])
         data = np.zeros((*where.shape, tensor_map.element_bytes), np.uint8)
         data[inside] = warp.read_global(tensor_map.buffer, where[inside], tensor_map.element_bytes)
         chunks = _shared_chunks(warp, tensor_map, address, where.size)
-        for peer in range(multicast_blocks) if multicast_blocks > 1 else [warp.rank]:
+        for peer in (bit for bit in range(peers.bit_length()) if peers >> bit & 1):
             signal = warp.peer_address(warp.uniform(barrier), peer)
             warp.deliver(warp.peer_address(chunks, peer), data.reshape(-1, 16), signal)
 
@@ -104,12 +112,17 @@ def load(rank: int, im2col: bool, multicast_blocks: int) -> DeviceFunction:
         name += "_im2col"
         arguments += f", {placeholders(len(inputs), len(offsets))}"
         inputs += [f'"h"((ushort){offset})' for offset in offsets]
-    if multicast_blocks > 1:
-        name += f"_to_{multicast_blocks}"
+    if multicast:
+        name += "_multicast"
         opcode += ".multicast::cluster"
         arguments += f", %{len(inputs)}"
-        inputs.append(f'"h"((ushort){(1 << multicast_blocks) - 1})')
-    parameters = ", ".join(["int address, int barrier, uint64_t map", *(f"int {x}" for x in coordinates + offsets)])
+        inputs.append('"h"((ushort)peers)')
+    parameters = ", ".join(
+        [
+            "int address, int barrier, uint64_t map",
+            *(f"int {x}" for x in coordinates + offsets + ["peers"] * multicast),
+        ]
+    )
     return DeviceFunction(name, parameters, asm(f"{opcode} {arguments};", (), inputs), twin)
 
 

@@ -64,7 +64,9 @@ class WGMMADescriptor(OperandLoad):
     def register_type(self) -> str:
         return "uint64"
 
-    def emit(self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int) -> None:
+    def emit(
+        self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int
+    ) -> None:
         tile = view.tile
         leading = tile.panel_pitch_bytes // 16 if tile.transposed else 1
         high_fields = _SWIZZLE_CODES[tile.swizzle_bytes] << 30 | ATOM_LINES * tile.swizzle_bytes // 16
@@ -117,7 +119,9 @@ class WGMMAAsync(MatrixMultiply):
         parameters = f"{C_TYPES[signature.accumulator_type]}* c, const uint64_t* a, const uint64_t* b"
         return DeviceFunction("wgmma", parameters, body, twin)
 
-    def emit(self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]) -> None:
+    def emit(
+        self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]
+    ) -> None:
         builder.call(self.function(transposed), accumulator, a, b)
 
     def begin(self, builder: KernelBuilder) -> None:

@@ -27,7 +27,9 @@ def _fragment_bytes(pointer: RegisterPointer, registers: int) -> np.ndarray:
     return pointer.view(registers).reshape(-1).view(np.uint8)
 
 
-def _line_chunks(warp: Warp, address: Lanes, pitch_bytes: int, lines: int, line_bytes: int) -> tuple[np.ndarray, int]:
+def _line_chunks(
+    warp: Warp, address: Lanes, pitch_bytes: int, lines: int, line_bytes: int
+) -> tuple[np.ndarray, int]:
     warp.require_converged("wmma")
     if pitch_bytes % 16:
         warp.fail(f"misaligned WMMA tile: its lines are {pitch_bytes} bytes apart")
@@ -70,16 +72,22 @@ class WMMALoadMatrixSync(OperandLoad):
 
         layout = _layout(self.side, transposed)
         opcode = f"wmma.load.{self.side}.sync.aligned.{layout}.{signature.shape_name}.shared"
-        text = f"{opcode}.{TYPES[signature.dtype].ptx_name} {placeholders(0, count)}, [%{count}], %{count + 1};"
+        text = (
+            f"{opcode}.{TYPES[signature.dtype].ptx_name} {placeholders(0, count)}, [%{count}], %{count + 1};"
+        )
         body = asm(text, operands("into", count, self.register_type, "="), ['"r"(address)', '"r"(pitch)'])
         parameters = f"{C_TYPES[self.register_type]}* into, int address, int pitch"
         return DeviceFunction(f"wmma_load_{self.side}_{layout}", parameters, body, twin)
 
-    def emit(self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int) -> None:
+    def emit(
+        self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int
+    ) -> None:
         pitch = view.tile.pitch_bytes * 8 // view.tile.bits
         with builder.loop("fragment", count) as fragment:
             address = view.at(row + fragment * self.signature.rows(self.side), k)
-            builder.call(self.function(view.tile.transposed), into.at(fragment * self.registers), address, pitch)
+            builder.call(
+                self.function(view.tile.transposed), into.at(fragment * self.registers), address, pitch
+            )
 
 
 @dataclass(frozen=True)
@@ -114,13 +122,17 @@ class WMMAMmaSync(MatrixMultiply):
         a = placeholders(count, loads[0].registers)
         b = placeholders(count + loads[0].registers, loads[1].registers)
         text = f"wmma.mma{bit_op}.sync.aligned.{layouts}.{signature.shape_name}.{types} {held}, {a}, {b}, {held};"
-        inputs = [operand for load in loads for operand in operands(load.side, load.registers, load.register_type)]
+        inputs = [
+            operand for load in loads for operand in operands(load.side, load.registers, load.register_type)
+        ]
         body = asm(text, operands("c", count, signature.accumulator_type, "+"), inputs)
         fragment = C_TYPES[loads[0].register_type]
         parameters = f"{C_TYPES[signature.accumulator_type]}* c, const {fragment}* a, const {fragment}* b"
         return DeviceFunction("wmma_mma", parameters, body, twin)
 
-    def emit(self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]) -> None:
+    def emit(
+        self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]
+    ) -> None:
         builder.call(self.function(transposed), accumulator, a, b)
 
 
@@ -139,12 +151,20 @@ class WMMAStoreMatrixSync(AccumulatorStore):
 
         opcode = f"wmma.store.d.sync.aligned.{'col' if transposed else 'row'}.{signature.shape_name}.shared"
         text = f"{opcode}.{TYPES[signature.accumulate].ptx_name} [%0], {placeholders(2, count)}, %1;"
-        body = asm(text, (), ['"r"(address)', '"r"(pitch)', *operands("c", count, signature.accumulator_type)])
+        body = asm(
+            text, (), ['"r"(address)', '"r"(pitch)', *operands("c", count, signature.accumulator_type)]
+        )
         parameters = f"int address, const {C_TYPES[signature.accumulator_type]}* c, int pitch"
         return DeviceFunction("wmma_store", parameters, body, twin)
 
     def emit(
-        self, builder: KernelBuilder, accumulators: Registers, first: Index, view: TileView, row: Index, column: Index
+        self,
+        builder: KernelBuilder,
+        accumulators: Registers,
+        first: Index,
+        view: TileView,
+        row: Index,
+        column: Index,
     ) -> None:
         pitch = view.tile.pitch_bytes * 8 // view.tile.bits
         builder.call(self.function(view.tile.transposed), view.at(row, column), accumulators.at(first), pitch)

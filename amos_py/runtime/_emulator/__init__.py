@@ -1,0 +1,6 @@
+"""Runs generated kernels on the CPU, warp by warp, and reports what a GPU would get wrong silently."""
+
+from ._faults import EmulationError
+from ._run import emulate, verify
+
+__all__ = ["EmulationError", "emulate", "verify"]

@@ -1,0 +1,52 @@
+"""Runs the warps of one cluster in turn, each until it has to wait."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from ...core._builder import BuiltKernel
+from ...hw_abstraction._machine import Engine
+from ...hw_abstraction._occupancy import WARP_THREADS
+from ._barriers import CountingBarrier, MBarrier
+from ._global_memory import GlobalBuffer
+from ._shared_memory import Actors, SharedMemory
+from ._warp import EmulatedWarp
+
+_MAX_MBARRIERS = 64  # of one block
+
+
+class Cluster:
+    def __init__(self, kernel: BuiltKernel, first_block: int, buffers: dict[str, GlobalBuffer]) -> None:
+        self.launch = launch = kernel.launch
+        self.first_block = first_block
+        self.buffers = buffers
+        blocks, warps = launch.cluster_blocks, launch.threads // WARP_THREADS
+        self.warp_count = blocks * warps
+        self.actors = Actors(self.warp_count * (1 + len(Engine)) + blocks * _MAX_MBARRIERS)
+        self.shared = [SharedMemory(launch.shared_bytes, kernel.regions, self.actors) for _ in range(blocks)]
+        self.running = [warps] * blocks
+        self.barrier = CountingBarrier(self.actors)
+        self.block_barriers: dict[tuple[int, int], CountingBarrier] = defaultdict(
+            lambda: CountingBarrier(self.actors)
+        )
+        self.mbarriers: dict[tuple[int, int], MBarrier] = {}
+        self.events = 0  # arrivals so far: a round without one cannot have woken anybody
+
+    def run(self, program: Callable[..., Any]) -> None:
+        warps = [
+            EmulatedWarp(self, rank, index)
+            for rank, count in enumerate(self.running)
+            for index in range(count)
+        ]
+        live = {warp: program(warp, *self.launch.arguments) for warp in warps}
+        while live:
+            before = (self.events, len(live))
+            waits = {}
+            for warp, steps in list(live.items()):
+                waits[warp] = next(steps, None)
+                if waits[warp] is None:
+                    del live[warp]
+                    self.running[warp.rank] -= 1
+            if before == (self.events, len(live)):
+                stuck = next(iter(live))
+                stuck.fail(f"deadlock: nobody is left to complete {waits[stuck]}")

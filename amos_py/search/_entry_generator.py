@@ -1,0 +1,70 @@
+"""The interface of every strategy: ask for a batch of points, tell what came of them."""
+
+from __future__ import annotations
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ..core._space import Config, Space
+from ..core._trial import Trial
+
+Features = Callable[[Config], Sequence[float]]
+Prior = Callable[[Config], float]  # a predicted latency in microseconds
+
+_SAMPLING_PATIENCE = 50
+
+
+@dataclass(frozen=True)
+class NoOptions:
+    pass
+
+
+class EntryGenerator(ABC):
+    """A strategy. It sees a space and trials, never a kernel. The same seed and trials give the same proposals."""
+
+    Options: ClassVar[type] = NoOptions  # a dataclass, whose fields `--set` changes
+
+    def __init__(
+        self, space: Space, *, seed: int, features: Features, prior: Prior | None = None, options: Any = None
+    ) -> None:
+        self.space = space
+        self.features = features
+        self.prior = prior
+        self.options = self.Options() if options is None else options
+        self.rng = random.Random(seed)
+        self.latencies_us: dict[Config, float | None] = {}  # None for a failure
+        self.taken: dict[Config, None] = {}  # asked or told, in that order
+        self._enumerated: Iterator[Config] | None = None
+
+    @abstractmethod
+    def propose(self, count: int) -> Sequence[Config]:
+        """Up to `count` points. Random ones fill in for any that are missing or already taken."""
+
+    def ask(self, count: int) -> list[Config]:
+        """New points; fewer than `count` only when the space is used up."""
+        batch = [config for config in dict.fromkeys(self.propose(count)) if config not in self.taken][:count]
+        self.taken.update(dict.fromkeys(batch))
+        while len(batch) < count and (config := self._untaken()) is not None:
+            self.taken[config] = None
+            batch.append(config)
+        return batch
+
+    def tell(self, trials: Sequence[Trial]) -> None:
+        """Trials may come in any order, and from an earlier run."""
+        for trial in trials:
+            config = self.space.config(trial.schedule)
+            if config is not None:
+                self.taken[config] = None
+                self.latencies_us[config] = trial.latency_us
+
+    def _untaken(self) -> Config | None:
+        if self._enumerated is None:
+            for _ in range(_SAMPLING_PATIENCE):
+                config = self.space.sample(self.rng)
+                if config is not None and config not in self.taken:
+                    return config
+            self._enumerated = self.space.solutions()  # so few are left that listing them is quicker
+        return next((config for config in self._enumerated if config not in self.taken), None)

@@ -1,0 +1,1 @@
+"""Private: one strategy a file."""

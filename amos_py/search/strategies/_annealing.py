@@ -1,0 +1,150 @@
+"""The `amos` strategy: simulated annealing over a cost model, with trials shared among mappings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core._knobs import ParamGenerator, Value
+from ...core._space import Config, Space
+from .._entry_generator import EntryGenerator
+from .._scores import Scores
+
+_SHORTLIST = 1500
+_FIRST_ROUND_SAMPLES = 12  # for each chain
+_PLAIN_CHOICE_CHANCE = 0.6
+_LIKENESS_SCALE = (
+    6.0  # the distance, in powers of two summed over the features, at which points stop being alike
+)
+
+
+@dataclass(frozen=True)
+class AnnealingOptions:
+    chains: int = 32
+    steps: int = 40  # of each chain, in each round
+    first_steps: int = 160  # the first round starts cold
+    temperature: float = 0.15  # at first, a move to a point 16% slower is taken one time in e
+    final_temperature: float = 0.01
+    mapping_temperature: float = 0.05  # a mapping that promises to be 5% slower gets 1/e of the trials
+    exploration: float = 0.25  # how much slower a point may look, and be tried for being unlike all others
+
+
+class SAEntryGenerator(EntryGenerator):
+    """Each round refits the model, anneals from the best points and from new ones, and picks a diverse batch."""
+
+    Options = AnnealingOptions
+
+    def __init__(self, space: Space, *, seed: int, **others: Any) -> None:
+        super().__init__(space, seed=seed, **others)
+        self._scores = Scores(self.features, self.prior, seed)
+        self._has_annealed = False
+        names = [knob.name for knob in space.knobs]
+        self._mapping_at = names.index("mapping") if "mapping" in names else None
+
+    def propose(self, count: int) -> list[Config]:
+        self._scores.learn(self.latencies_us)
+        if not self._scores.is_informed:
+            return []
+        if self._has_annealed:
+            self._anneal(self._starts(), self.options.steps)
+        else:
+            self._first_round()
+        return self._pick(count)
+
+    def _first_round(self) -> None:
+        """Successive halving: many short chains find the valleys, and the best of them go on."""
+        options = self.options
+        chains = self._best(self._fresh(options.chains * _FIRST_ROUND_SAMPLES), 2 * options.chains)
+        for share in (0.25, 0.5, 0.5):
+            chains = self._anneal(chains, max(int(options.first_steps * share), 1))
+            chains = self._best(chains, -(-len(chains) // 2))
+        self._has_annealed = True
+
+    def _fresh(self, count: int) -> list[Config]:
+        """Random points that lean to each knob's plainest choice, since most knobs are best left alone."""
+
+        def prefer(knob: ParamGenerator) -> Sequence[Value]:
+            order = self.rng.sample(knob.choices, len(knob.choices))
+            if knob.has_default and self.rng.random() < _PLAIN_CHOICE_CHANCE:
+                order.sort(key=lambda choice: choice != knob.choices[0])
+            return order
+
+        return [config for _ in range(count) if (config := self.space.complete(prefer)) is not None]
+
+    def _best(self, configs: Sequence[Config], count: int) -> list[Config]:
+        configs = list(dict.fromkeys(configs))
+        return (
+            [configs[at] for at in np.argsort(self._scores(configs), kind="stable")[:count]]
+            if configs
+            else []
+        )
+
+    def _starts(self) -> list[Config]:
+        quarter = -(-self.options.chains // 4)
+        measured = sorted((latency, at) for at, latency in enumerate(self.latencies_us.values()) if latency)
+        tried = list(self.latencies_us)
+        promising = self._best(self._scores.configs, _SHORTLIST)
+        return [
+            *(tried[at] for _, at in measured[: 2 * quarter]),
+            *self.rng.sample(promising, min(quarter, len(promising))),
+            *self._best(self._fresh(4 * quarter), quarter),
+        ]
+
+    def _anneal(self, chains: list[Config], steps: int) -> list[Config]:
+        """Returns the best point of each chain."""
+        if not chains:
+            return []
+        options = self.options
+        scores = self._scores(chains).tolist()
+        best = list(zip(scores, chains, strict=True))
+        for temperature in np.geomspace(options.temperature, options.final_temperature, steps):
+            moves = [self.space.neighbour(config, self.rng) or config for config in chains]
+            for at, (move, score) in enumerate(zip(moves, self._scores(moves).tolist(), strict=True)):
+                if score <= scores[at] or self.rng.random() < math.exp((scores[at] - score) / temperature):
+                    chains[at], scores[at] = move, score
+                    if score < best[at][0]:
+                        best[at] = (score, move)
+        return [config for _, config in best]
+
+    def _pick(self, count: int) -> list[Config]:
+        """Draw a mapping by its promise, then take its best point, crediting those unlike any taken so far."""
+        shortlist = self._shortlist()
+        if not shortlist:
+            return []
+        scores, places = self._scores(shortlist), np.log2(1 + np.abs(self._scores.vectors(shortlist)))
+        distances = np.full(len(shortlist), np.inf)
+
+        def approach(place: np.ndarray) -> None:
+            np.minimum(distances, np.abs(places - place).sum(axis=1), out=distances)
+
+        for vector in self._scores.vectors(list(self.taken)[-_SHORTLIST:]):
+            approach(np.log2(1 + np.abs(vector)))
+        names = [config[self._mapping_at] if self._mapping_at is not None else "" for config in shortlist]
+        mappings = np.unique(names, return_inverse=True)[1]
+        batch: list[Config] = []
+        while len(batch) < count and distances.any():
+            boldness = self.options.exploration * (0.1, 1, 0.4)[len(batch) % 3]
+            merits = np.where(distances > 0, scores + boldness * np.exp(-distances / _LIKENESS_SCALE), np.inf)
+            if batch:
+                promise = np.full(mappings.max() + 1, np.inf)
+                np.minimum.at(promise, mappings, merits)
+                shares = np.exp((promise.min() - promise) / self.options.mapping_temperature)
+                merits[mappings != self.rng.choices(range(len(shares)), shares.tolist())[0]] = np.inf
+            chosen = int(merits.argmin())
+            batch.append(shortlist[chosen])
+            approach(places[chosen])
+        return batch
+
+    def _shortlist(self) -> list[Config]:
+        """The best untaken points. Of those that the features cannot tell apart, one stands for all."""
+        ranked = self._best(
+            [config for config in self._scores.configs if config not in self.taken], 3 * _SHORTLIST
+        )
+        distinct: dict[bytes, Config] = {}
+        for config, vector in zip(ranked, self._scores.vectors(ranked), strict=True):
+            distinct.setdefault(vector.tobytes(), config)
+        return list(distinct.values())[:_SHORTLIST]

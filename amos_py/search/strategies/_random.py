@@ -1,0 +1,11 @@
+"""Random search: the baseline."""
+
+from ...core._space import Config
+from .._entry_generator import EntryGenerator
+
+
+class RandomEntryGenerator(EntryGenerator):
+    """Draws each knob in turn, evenly among the values that the constraints leave it. It ignores the prior."""
+
+    def propose(self, count: int) -> list[Config]:
+        return [config for _ in range(count) if (config := self.space.sample(self.rng)) is not None]

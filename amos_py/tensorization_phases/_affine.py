@@ -1,0 +1,104 @@
+"""Affine index expressions: a constant plus multiples of loops."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..operators._expression import Apply, Const, Expr, Var, apply, rewrite
+
+Extents = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Affine:
+    terms: tuple[tuple[str, int], ...] = ()  # (loop, coefficient), sorted, none of them zero
+    constant: int = 0
+
+    @staticmethod
+    def of(coefficients: Mapping[str, int], constant: int = 0) -> Affine:
+        return Affine(tuple(sorted(term for term in coefficients.items() if term[1])), constant)
+
+    @property
+    def coefficients(self) -> dict[str, int]:
+        return dict(self.terms)
+
+    def __add__(self, other: Affine) -> Affine:
+        total = self.coefficients
+        for loop, coefficient in other.terms:
+            total[loop] = total.get(loop, 0) + coefficient
+        return Affine.of(total, self.constant + other.constant)
+
+    def __sub__(self, other: Affine) -> Affine:
+        return self + other * -1
+
+    def __mul__(self, factor: int) -> Affine:
+        return Affine.of({loop: value * factor for loop, value in self.terms}, self.constant * factor)
+
+    def without(self, *loops: str) -> Affine:
+        return Affine(tuple(term for term in self.terms if term[0] not in loops), self.constant)
+
+    def bounds(self, extents: Extents) -> tuple[int, int]:
+        reaches = [coefficient * (extents[loop] - 1) for loop, coefficient in self.terms]
+        return (
+            self.constant + sum(min(reach, 0) for reach in reaches),
+            self.constant + sum(max(reach, 0) for reach in reaches),
+        )
+
+    def evaluate(self, values: Mapping[str, Any]) -> Any:
+        """Sums in the order of `values`, so that what an inner loop leaves unchanged can be hoisted out of it."""
+        coefficients = self.coefficients
+        assert coefficients.keys() <= values.keys()
+        return sum(
+            (value * coefficients[loop] for loop, value in values.items() if loop in coefficients),
+            self.constant,
+        )
+
+    def expr(self) -> Expr:
+        parts: list[Expr] = [
+            Var(loop) if value == 1 else apply("mul", Var(loop), value) for loop, value in self.terms
+        ]
+        if self.constant or not parts:
+            parts.append(Const(self.constant))
+        total = parts[0]
+        for part in parts[1:]:
+            total = apply("add", total, part)
+        return total
+
+
+def as_affine(expr: Expr) -> Affine | None:
+    match expr:
+        case Const(int(value)):
+            return Affine((), value)
+        case Var(name):
+            return Affine(((name, 1),))
+        case Apply("add" | "sub" | "mul" as op, (first, second)):
+            left, right = as_affine(first), as_affine(second)
+            if left is None or right is None:
+                return None
+            if op != "mul":
+                return left + right if op == "add" else left - right
+            if not (left.terms and right.terms):
+                return left * right.constant if left.terms else right * left.constant
+    return None
+
+
+def resolve_divisions(expr: Expr, extents: Extents) -> Expr:
+    """Replace each floordiv and floormod whose result is affine by that result."""
+
+    def resolve(node: Expr) -> Expr:
+        match node:
+            case Apply("floordiv" | "floormod" as op, (argument, Const(int(divisor)))) if divisor > 0:
+                index = as_affine(argument)
+                if index is None or not index.coefficients.keys() <= extents.keys():
+                    return node
+                whole = {loop: value // divisor for loop, value in index.terms if value % divisor == 0}
+                quotient = Affine.of(whole, index.constant // divisor)
+                remainder = index - quotient * divisor
+                low, high = remainder.bounds(extents)
+                if low >= 0 and high < divisor:
+                    return (quotient if op == "floordiv" else remainder).expr()
+        return node
+
+    return rewrite(expr, resolve)

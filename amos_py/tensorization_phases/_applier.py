@@ -1,0 +1,128 @@
+"""Applying a mapping: first fuse each axis's loops, then cut the fused axes into tiles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ..hw_abstraction._shared_tile import ATOM_LINES
+from ..operators._expression import loads, variables
+from ..operators._operator import Loop
+from ._axis import Axis, Span, axis_of, boxes
+from ._contraction import Contraction
+
+
+class UnfitError(Exception):
+    """These choices make no kernel. The space holds no such point."""
+
+
+@dataclass(frozen=True)
+class VirtualMapping:
+    i: tuple[str, ...]
+    j: tuple[str, ...]
+    k: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return " ".join(f"{axis}={','.join(getattr(self, axis)) or '-'}" for axis in "ijk")
+
+
+@dataclass(frozen=True)
+class MappingRequest:
+    """One step: without a `tile` the virtual one, with it the concrete one."""
+
+    mapping: VirtualMapping
+    tile: tuple[int, int, int] | None = None  # along i, j and k
+    box: int = 0  # 0 for flat tiles; n for the n-th least wasteful box
+    halo: bool = False  # a tile takes all the taps of one filter loop, which then share their input
+
+
+@dataclass(frozen=True)
+class MappingState:
+    """The loops on the axes "batch", "i", "j" and "k". Each axis starts with the loops left outside the tile."""
+
+    contraction: Contraction
+    axes: dict[str, Axis]
+
+    def describe(self) -> str:
+        return "\n".join(f"{name}: {axis.describe()}" for name, axis in self.axes.items() if axis.spans)
+
+
+class MappingApplier:
+    def __init__(self, contraction: Contraction) -> None:
+        self._contraction = contraction
+        self._fused: dict[VirtualMapping, MappingState] = {}
+
+    def apply(
+        self,
+        mapping: VirtualMapping,
+        tile: tuple[int, int, int] | None = None,
+        box: int = 0,
+        halo: bool = False,
+    ) -> MappingState:
+        if mapping not in self._fused:
+            self._fused[mapping] = self.main_op_mapping(
+                MappingState(self._contraction, {}), MappingRequest(mapping)
+            )
+        state = self._fused[mapping]
+        return (
+            state if tile is None else self.main_op_mapping(state, MappingRequest(mapping, tile, box, halo))
+        )
+
+    def main_op_mapping(self, state: MappingState, request: MappingRequest) -> MappingState:
+        if request.tile is None:
+            return replace(state, axes=_fuse(state.contraction, request.mapping))
+        window, tap = _window(state) if request.halo else (None, None)
+        axes = dict(state.axes)
+        for name, size in zip("ij", request.tile, strict=False):
+            axes[name] = _cut_rows(state.axes[name], size, request.box, window)
+        if request.box and all(len(state.axes[name].spans[-1].loops) < 2 for name in "ij"):
+            raise UnfitError("a box needs several loops on one axis")
+        *outer, fused = state.axes["k"].spans
+        taps = [Span((tap,), tap.extent)] if tap else []
+        inner = Span(tuple(loop for loop in fused.loops if loop != tap), request.tile[2])
+        axes["k"] = axis_of((*outer, *taps, inner))
+        return replace(state, axes=axes)
+
+
+def _fuse(contraction: Contraction, mapping: VirtualMapping) -> dict[str, Axis]:
+    axes = {}
+    for name in ("batch", "i", "j", "k"):
+        loops = [loop for loop in contraction.classes[name] if loop.extent > 1]
+        picked = (*getattr(mapping, name, ()), *contraction.joined)
+        spans = [Span((loop,)) for loop in loops if loop.name not in picked]
+        if name != "batch":
+            spans.append(Span(tuple(loop for loop in loops if loop.name in picked)))
+        axes[name] = axis_of(tuple(spans))
+    return axes
+
+
+def _window(state: MappingState) -> tuple[Loop, Loop]:
+    """A mapped spatial loop, and the mapped filter loop that slides along it."""
+    contraction = state.contraction
+    together = [
+        variables(index)
+        for side in (contraction.a, contraction.b)
+        for load in loads(side)
+        for index in load.indices
+    ]
+    reduce = state.axes["k"].spans[-1].loops
+    for tap in reduce if len(reduce) > 1 else ():
+        for loop in (*state.axes["i"].spans[-1].loops, *state.axes["j"].spans[-1].loops):
+            if {loop.name, tap.name} in together:
+                return loop, tap
+    raise UnfitError("a halo needs a mapped filter loop, and another loop on k")
+
+
+def _cut_rows(axis: Axis, size: int, box: int, window: Loop | None) -> Axis:
+    *outer, fused = axis.spans
+    has_halo = window in fused.loops
+    if not has_halo and (not box or len(fused.loops) < 2):
+        return axis_of((*outer, Span(fused.loops, size)))
+    # With the window's loop outermost, a tap's rows are a run of the haloed tile's.
+    loops = tuple(sorted(fused.loops, key=lambda loop: loop != window))
+    choices = boxes(loops, size, ATOM_LINES if has_halo else 0)
+    if not 0 < box <= len(choices):
+        raise UnfitError("no such box")
+    return axis_of(
+        (*outer, *(Span((loop,), extent) for loop, extent in zip(loops, choices[box - 1], strict=True)))
+    )

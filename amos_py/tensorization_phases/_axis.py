@@ -1,0 +1,104 @@
+"""One axis of a tile, and the loops behind it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from ..operators._operator import Loop
+
+_MAX_BOX = 256
+
+
+def volume(loops: Sequence[Loop]) -> int:
+    return math.prod(loop.extent for loop in loops)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Loops fused row-major, of whose points a tile takes `box` in a row. The last tile may overhang."""
+
+    loops: tuple[Loop, ...]
+    box: int = 1
+
+    @cached_property
+    def extent(self) -> int:
+        return volume(self.loops)
+
+    @property
+    def tiles(self) -> int:
+        return -(-self.extent // self.box)
+
+    def describe(self) -> str:
+        names = " x ".join(f"{loop.name}:{loop.extent}" for loop in self.loops) or "1"
+        return f"({names})" + (f" = {self.tiles} x {self.box}" if self.box > 1 else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A flat tile has one span with a box above 1, a box tile one for each loop. Made by `axis_of`."""
+
+    spans: tuple[Span, ...]  # outermost first
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(span.box for span in self.spans)
+
+    @cached_property
+    def tiles(self) -> int:
+        return math.prod(span.tiles for span in self.spans)
+
+    @cached_property
+    def extent(self) -> int:
+        return math.prod(span.extent for span in self.spans)
+
+    @cached_property
+    def boxed(self) -> tuple[Span, ...]:
+        return tuple(span for span in self.spans if span.box > 1)
+
+    @cached_property
+    def loops(self) -> tuple[Loop, ...]:
+        return tuple(loop for span in self.spans for loop in span.loops)
+
+    @cached_property
+    def is_ragged(self) -> bool:
+        return self.tiles * self.size != self.extent
+
+    def describe(self) -> str:
+        return ", ".join(span.describe() for span in self.spans) or "1"
+
+
+@cache
+def axis_of(spans: tuple[Span, ...]) -> Axis:
+    """Equal axes are one object, so that everything derived from them is cached by identity."""
+    return Axis(spans)
+
+
+@cache
+def boxes(loops: tuple[Loop, ...], size: int, halo_atom: int = 0) -> list[tuple[int, ...]]:
+    """The ways to give each loop an extent whose product is `size`, from the least wasteful on.
+
+    With a halo, the first loop's neighbours are loaded too, and the others' product must be whole atoms.
+    """
+
+    def factor(remaining: tuple[Loop, ...], left: int) -> Iterator[tuple[int, ...]]:
+        if not remaining:
+            if left == 1:
+                yield ()
+            return
+        for box in range(1, min(left, 2 * remaining[0].extent - 1, _MAX_BOX) + 1):
+            if left % box == 0:
+                yield from ((box, *rest) for rest in factor(remaining[1:], left // box))
+
+    def waste(box: tuple[int, ...]) -> tuple[float, int]:
+        tiles = math.prod(-(-loop.extent // extent) for loop, extent in zip(loops, box, strict=True))
+        return tiles * (1 + 0.5 / box[0] if halo_atom else 1), -box[-1]
+
+    found = [
+        box
+        for box in factor(loops, size)
+        if not halo_atom or (box[0] > 1 and size // box[0] % halo_atom == 0)
+    ]
+    return sorted(found, key=waste)

@@ -1,0 +1,171 @@
+"""The analytic model: a kernel takes as long as its busiest unit, or its longest chain of waits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..hw_abstraction._devices import LAUNCH_US
+from ..hw_abstraction._occupancy import blocks_per_sm
+from ._demand import Demand, demand_of
+from ._plan import Plan
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What each event costs, in cycles unless the name says otherwise."""
+
+    launch_us: float = 1.3
+    cluster_launch_us: float = 0.3
+    other_launch_us: float = 1.6
+    start: float = 500
+    load_latency: float = 1100
+    gather_latency: float = 900
+    dram_slowdown: float = 1.08
+    wgmma_slowdown: float = 0.95
+    mma_slowdown: float = 1.4  # on Hopper, where only wgmma reaches the full rate
+    wmma_slowdown: float = 1.15  # beyond that of mma.sync
+    narrow_slowdown: float = 0.7
+    lone_warpgroup_slowdown: float = 0.1
+    shared_byte: float = 1 / 128
+    landing_byte: float = 1 / 64
+    l2_byte: float = 1 / 28
+    tma_line: float = 1.0
+    im2col_line: float = 0.5
+    tma_copy: float = 40
+    async_vector: float = 3
+    gather: float = 3
+    index_term: float = 0.15
+    lone_warp_slowdown: float = 4  # a warp cannot issue as fast as the four schedulers together
+    step: float = 60
+    block_barrier: float = 40
+    multicast_step: float = 30
+    instruction: float = 18
+    wgmma_instruction: float = 30
+    epilogue: float = 200
+    staged_epilogue: float = 200
+    tma_epilogue: float = 300
+    staged_byte: float = 1 / 50
+    output_byte: float = 1 / 64
+    store_instruction: float = 4
+    scattered_sector: float = 1
+    epilogue_instruction: float = 0.3
+    epilogue_load: float = 400
+    store_wait: float = 200
+    cluster_reduction: float = 900
+    peer_byte: float = 1 / 32
+    scratch_reduction: float = 2500
+    scratch_byte: float = 1 / 32
+    pack_slowdown: float = 1.2
+    pack_gather: float = 3
+    block_turnover: float = 300
+    sharpness: float = 4  # how well different units overlap: infinity would be perfectly
+
+
+_COSTS = Costs()
+
+
+def _slowest(sharpness: float, *times: Any) -> Any:
+    return sum([time**sharpness for time in times]) ** (1 / sharpness)
+
+
+def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
+    """Plain arithmetic, so that a Demand of arrays gives an array."""
+    d, c = demand, costs
+    synchronous = 1 - d.is_wgmma
+    slowdown = d.is_wgmma * c.wgmma_slowdown + synchronous * (1 + d.is_hopper * (c.mma_slowdown - 1))
+    slowdown *= (1 + d.is_wmma * (c.wmma_slowdown - 1)) * (
+        1 + (1 - d.is_dense_instruction) * c.narrow_slowdown
+    )
+    tensor = d.tensor_us / d.cycle_us * slowdown
+    shared = (d.shared_read_bytes + synchronous * d.landing_bytes) * c.shared_byte
+    issue = ((d.async_vectors + d.register_vectors) * c.async_vector + d.gathers * c.gather) * (
+        1 + d.index_terms * c.index_term
+    )
+    landing = d.landing_bytes * c.landing_byte
+    tma = d.tma_lines * c.tma_line + d.im2col_lines * c.im2col_line
+    l2 = d.l2_bytes * c.l2_byte * d.sm_share / d.l2_scale * d.mean_tiles_per_sm / d.tiles_per_sm
+    busy_step = _slowest(2 * c.sharpness, tensor, shared, issue, landing, tma, l2)
+
+    # One block by itself: few warps leave units idle, and few stages leave it waiting for memory.
+    multiplying = _slowest(
+        c.sharpness,
+        tensor * (_slowest(8, 1, 4 / d.consumer_warps) + c.lone_warpgroup_slowdown * 4 / d.consumer_warps),
+        shared,
+        d.instructions * (synchronous * c.instruction + d.is_wgmma * c.wgmma_instruction),
+    )
+    multiplying += c.step + (1 - d.specialised) * c.block_barrier + d.multicast * c.multicast_step
+    loading = issue * c.lone_warp_slowdown / d.loader_warps + d.tma_copies * c.tma_copy
+    loading += (d.register_vectors > 0) * c.gather_latency
+    round_trip = c.load_latency + landing + loading + multiplying * (1 + d.is_wgmma * (d.stages > 1))
+    chained_step = _slowest(
+        2 * c.sharpness, multiplying + (1 - d.specialised) * loading, loading, round_trip / d.stages
+    )
+
+    share = 1 / (1 + (d.cluster_splits > 0) * (d.cluster_splits - 1))
+    writing = d.output_bytes * c.output_byte + d.store_instructions * c.store_instruction
+    writing += d.scattered_sectors * c.scattered_sector + d.epilogue_instructions * c.epilogue_instruction
+    busy_end = writing * share + d.staged_bytes * (c.staged_byte + (d.cluster_splits > 0) * c.peer_byte)
+    chained_end = (
+        busy_end * _slowest(2, 1, 4 / d.consumer_warps) + c.epilogue + d.epilogue_loads * c.epilogue_load
+    )
+    chained_end += (
+        d.is_staged * c.staged_epilogue + d.is_tma_store * c.tma_epilogue + d.store_waits * c.store_wait
+    )
+    chained_end += (d.cluster_splits > 0) * c.cluster_reduction
+    chained_end += (
+        d.scratch_splits > 0
+    ) * c.scratch_reduction + d.scratch_splits * d.outputs * 4 * c.scratch_byte
+
+    start = c.start + c.load_latency + landing + loading
+    rounds = -(-d.tiles_per_sm // d.resident)
+    restarts = (1 - d.persistent) * (rounds - 1) * (start + c.block_turnover)
+    chained = rounds * (d.steps * chained_step + chained_end) + restarts - chained_end
+    busy = d.tiles_per_sm * d.steps * busy_step + (d.tiles_per_sm - 1) * busy_end * (1 - d.persistent * 0.5)
+    dram = d.dram_us / d.cycle_us * c.dram_slowdown
+    cycles = start + _slowest(2 * c.sharpness, chained, busy, dram) + chained_end
+
+    packing = _slowest(c.sharpness, d.pack_us * c.pack_slowdown, d.pack_gathers * c.pack_gather * d.cycle_us)
+    launches = (
+        c.launch_us + (d.cluster_blocks > 1) * c.cluster_launch_us + d.other_launches * c.other_launch_us
+    )
+    return launches + packing + cycles * d.cycle_us
+
+
+@dataclass(frozen=True)
+class Estimate:
+    latency_us: float
+    bound: str  # "launch", "memory" or "arithmetic"
+    registers: int
+    shared_bytes: int
+    threads: int
+    blocks: int
+    blocks_per_sm: int
+    occupancy: float  # resident threads, as a share of the most that an SM holds
+    waves: float
+
+
+def estimate(plan: Plan, registers: int | None = None) -> Estimate:
+    """`registers` is the compiler's count for one thread, where it is known."""
+    demand = demand_of(plan)
+    registers = registers or plan.registers
+    fitting = blocks_per_sm(plan.device, plan.threads, plan.shared_bytes, registers)
+    times_us = {
+        "launch": LAUNCH_US * (1 + demand.other_launches)
+        + (_COSTS.start + _COSTS.load_latency) * demand.cycle_us,
+        "memory": demand.dram_us + demand.pack_us,
+        "arithmetic": demand.tiles_per_sm * demand.steps * demand.tensor_us,
+    }
+    return Estimate(
+        latency_us=latency_us(demand),
+        bound=max(times_us, key=times_us.__getitem__),
+        registers=registers,
+        shared_bytes=plan.shared_bytes,
+        threads=plan.threads,
+        blocks=plan.blocks,
+        blocks_per_sm=fitting,
+        occupancy=min(fitting, -(-plan.blocks // plan.usable_sms))
+        * plan.threads
+        / plan.device.threads_per_sm,
+        waves=plan.tiles * plan.schedule.split_k / (max(fitting, 1) * plan.usable_sms),
+    )

@@ -1,0 +1,88 @@
+"""What every part of the main kernel knows: its plan, its thread, and its shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ...core._builder import KernelBuilder
+from ...core._scalar import Condition, Index, below
+from ...hw_abstraction._occupancy import WARP_THREADS
+from ...hw_abstraction.cuda._memory import SHARED_BASE
+from ...hw_abstraction.cuda._synchronization import SYNC_THREADS, WARP_UNIFORM
+from .._plan import Plan
+from ._points import Evaluator, Point
+
+_CONSUMER_BARRIER = 1  # barrier 0 is the whole block's; those above belong to one warpgroup each
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One piece of work: a tile of the output, or one split of its sum."""
+
+    number: Index
+    batch: Point
+    row: Index  # which tile of each axis
+    column: Index
+    split: Index
+    first_step: Index
+    steps: Index
+    round: Index  # how many tiles this block has done before
+
+
+class Block:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.builder = builder = KernelBuilder("amos_main", plan.blocks, plan.threads)
+        self.evaluator = Evaluator(builder, plan.operator)
+        self.lane = builder.let("lane", builder.thread % WARP_THREADS)
+        warps = plan.threads // WARP_THREADS
+        self.warp: Index = 0
+        if warps > 1:
+            self.warp = builder.let(
+                "warp", builder.value(WARP_UNIFORM, builder.thread // WARP_THREADS, bounds=(0, warps - 1))
+            )
+        self._shared = builder.let("shared", builder.value(SHARED_BASE))
+        self.rank = builder.let("rank", builder.block % plan.cluster_blocks)
+
+    def region(self, name: str) -> Index:
+        return self._shared + self.plan.regions[name].start
+
+    @property
+    def consumer_thread(self) -> Index:
+        return below(self.builder.thread, self.plan.consumer_threads)
+
+    def sync_block(self) -> None:
+        self.builder.call(SYNC_THREADS, 0, self.plan.threads)
+
+    def sync_consumers(self) -> None:
+        self.builder.call(SYNC_THREADS, _CONSUMER_BARRIER, self.plan.consumer_threads)
+
+    def sync_unit(self, unit: Index) -> None:
+        self.builder.call(
+            SYNC_THREADS, _CONSUMER_BARRIER + 1 + unit, self.plan.intrinsic.dag.unit_warps * WARP_THREADS
+        )
+
+
+@dataclass(frozen=True)
+class Item:
+    line: Index
+    piece: Index  # within the line
+    turn: Index  # how many items this thread has had before
+    exists: Condition
+
+
+@contextmanager
+def spread(
+    builder: KernelBuilder, thread: Index, threads: int, lines: int, pieces: int, unroll: int | None = None
+) -> Iterator[Item]:
+    """Deal the pieces of a tile's lines out to threads, so that neighbours get neighbours."""
+    with builder.loop("turn", -(-lines * pieces // threads), unroll) as turn:
+        if threads % pieces == 0:  # the thread keeps its place in the line, and all that follows from it
+            line, piece = thread // pieces + turn * (threads // pieces), thread % pieces
+        else:
+            item = builder.let("item", thread + turn * threads)
+            line, piece = item // pieces, item % pieces
+        line = builder.let("line", line)
+        yield Item(line, piece, turn, line < lines)

@@ -1,0 +1,50 @@
+"""The operator's epilogue, and the stores of its results."""
+
+from collections.abc import Sequence
+
+from ...core._scalar import Index, Number
+from ...hw_abstraction.cuda._memory import store_global
+from ...operators._operator import SUM
+from ._block import Block, Tile
+from ._points import Point, in_bytes, locate
+
+
+def output_point(block: Block, tile: Tile, row: Index, column: Index) -> Point:
+    plan, builder = block.plan, block.builder
+    return (
+        tile.batch
+        | locate(builder, plan.rows, tile.row, row)
+        | locate(builder, plan.columns, tile.column, column)
+    )
+
+
+def result_words(
+    block: Block, tile: Tile, places: Sequence[tuple[Index, Index]], sums: Sequence[Number]
+) -> list[Index]:
+    """The finished outputs at these (row, column) of the tile, packed into words."""
+    plan = block.plan
+    if plan.contraction.epilogue != SUM:
+        points = [
+            output_point(block, tile, *place) | Point({SUM.name: total})
+            for place, total in zip(places, sums, strict=True)
+        ]
+        sums = [block.evaluator.value(plan.contraction.epilogue, point) for point in points]
+    return block.evaluator.words(plan.operator.output.dtype, sums)
+
+
+def store_results(
+    block: Block, tile: Tile, places: Sequence[tuple[Index, Index]], sums: Sequence[Number]
+) -> None:
+    """Finish and store outputs that are neighbours in memory."""
+    builder, access = block.builder, block.plan.store.access
+    words = result_words(block, tile, places, sums)
+    held = builder.registers("results", len(words), "uint32")
+    for at, word in enumerate(words):
+        builder.store(held, at, word)
+    offset, valid = block.evaluator.address(access, output_point(block, tile, *places[0]))
+    size_bytes = len(places) * access.tensor.bits // 8
+    function = store_global(len(words), "uint32", size_bytes if size_bytes < 4 else 0)
+    with builder.when(valid):
+        builder.call(
+            function, builder.pointer(access.tensor.name), in_bytes(offset, access.tensor.bits), held.at(0)
+        )

@@ -1,0 +1,74 @@
+"""Assembles a plan's kernels, and has TVM print them as CUDA."""
+
+from dataclasses import dataclass
+
+import tvm
+
+from ...core._builder import BuiltKernel
+from ...core._program import Program, Scratch
+from .._plan import Plan
+from ._block import Block
+from ._cooperative import cooperative
+from ._passes import pack_kernel, reduction_kernel
+from ._specialised import specialised
+from ._staged import ARRIVALS, PARTIAL_SUMS
+
+# TVM's own preamble includes libcu++, which would triple the time that NVRTC takes.
+_PREAMBLE = """\
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+#ifdef __CUDACC_RTC__
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+#endif
+struct __align__(64) TensorMap { uint64_t opaque[16]; };
+"""
+_KERNEL_START = 'extern "C" __global__'
+
+
+@dataclass(frozen=True)
+class Lowered:
+    kernels: tuple[BuiltKernel, ...]  # in the order in which they run
+    scratch: tuple[Scratch, ...]
+
+
+def lower(plan: Plan) -> Lowered:
+    operator = plan.operator
+    kernels = [reduction_kernel(plan, reduction, number) for number, reduction in enumerate(operator.earlier)]
+    tensors = [reduction.result for reduction in operator.earlier]
+    if packs := [operand.pack for operand in plan.operands if operand.pack]:
+        kernels.append(pack_kernel(plan, packs))
+        tensors += [pack.tensor for pack in packs]
+    scratch = [Scratch(tensor.name, tensor.size_bytes) for tensor in tensors]
+    if plan.partial_bytes:
+        scratch += [Scratch(PARTIAL_SUMS, plan.partial_bytes), Scratch(ARRIVALS, 4 * plan.tiles, zeroed=True)]
+    block = Block(plan)
+    (specialised if plan.schedule.producers else cooperative)(block)
+    kernels.append(block.builder.finish(plan.regions, plan.cluster_blocks, plan.resident_blocks))
+    return Lowered(tuple(kernels), tuple(scratch))
+
+
+def script(plan: Plan) -> str:
+    """The kernels as TVMScript."""
+    return "\n\n".join(kernel.function.script() for kernel in lower(plan).kernels)
+
+
+def generate(plan: Plan) -> Program:
+    lowered = lower(plan)
+    calls = {name: function for kernel in lowered.kernels for name, function in kernel.calls.items()}
+    parts = [_PREAMBLE, *(function.source for function in calls.values())]
+    parts += [_cuda(kernel, plan.device.arch) for kernel in lowered.kernels]
+    launches = tuple(kernel.launch for kernel in lowered.kernels)
+    operator = plan.operator
+    return Program(
+        "\n".join(parts), plan.device.arch, operator.inputs, operator.output, lowered.scratch, launches
+    )
+
+
+def _cuda(kernel: BuiltKernel, arch: str) -> str:
+    """The function is already in device form, so no pass stands between what is emulated and what is printed."""
+    target = tvm.target.Target({"kind": "cuda", "arch": arch})
+    module = tvm.IRModule({kernel.launch.kernel: kernel.function.with_attr("target", target)})
+    source: str = tvm.get_global_func("target.build.cuda")(module, target).inspect_source()
+    return source[source.rindex(_KERNEL_START) :].replace(" CUtensorMap ", " TensorMap ").rstrip() + "\n"

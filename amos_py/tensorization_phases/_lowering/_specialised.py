@@ -1,0 +1,161 @@
+"""Hopper's main loop: producer warps fill a ring of stages, consumer warps empty it, mbarriers pace them."""
+
+from ...core._scalar import Index, below, equal
+from ...hw_abstraction._machine import Engine
+from ...hw_abstraction.cuda import _synchronization as sync
+from ...hw_abstraction.cuda._memory import PEER_ADDRESS
+from ._accumulators import Accumulators
+from ._block import Block, Tile
+from ._epilogue import leave, write_tile
+from ._loaders import AsyncLoader, RegisterLoader, TmaLoader, loaders
+from ._tile_order import tiles
+
+
+class _Ring:
+    """A stage's "full" barrier completes when its tiles have landed, its "empty" one when all have read them."""
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._stages = block.plan.schedule.stages
+
+    def place(self, tile: Tile, step: Index) -> tuple[Index, Index]:
+        """The stage of a step, and the parity of its phase."""
+        count = self._block.builder.let("count", tile.round * self._block.plan.steps + step)
+        return self._block.builder.let("stage", count % self._stages), count // self._stages % 2
+
+    def full(self, stage: Index) -> Index:
+        return self._block.region("barriers") + stage * sync.MBARRIER_BYTES
+
+    def empty(self, stage: Index) -> Index:
+        return self.full(stage + self._stages)
+
+    @property
+    def wraps(self) -> bool:
+        plan = self._block.plan
+        return bool(plan.schedule.persistent) or plan.steps > self._stages
+
+    def release(self, stage: Index) -> None:
+        """Tell every block that writes to this one's stages."""
+        block = self._block
+        builder, peers = block.builder, block.plan.multicast_blocks
+        if not self.wraps:
+            return
+        with builder.when(block.lane < peers):
+            if peers > 1:
+                builder.call(
+                    sync.MBARRIER_ARRIVE_AT_PEER, builder.value(PEER_ADDRESS, self.empty(stage), block.lane)
+                )
+            else:
+                builder.call(sync.MBARRIER_ARRIVE, self.empty(stage))
+
+
+class _Pipeline:
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._ring = _Ring(block)
+        plan = block.plan
+        made = loaders(block, below(block.builder.thread - plan.consumer_threads, plan.loader_threads))
+        self._boxes = [loader for loader in made if isinstance(loader, TmaLoader)]
+        self._copiers = [loader for loader in made if isinstance(loader, AsyncLoader)]
+        self._holders = [loader for loader in made if isinstance(loader, RegisterLoader)]
+
+    def emit(self) -> None:
+        block = self._block
+        plan, builder = block.plan, block.builder
+        self._set_up()
+        with builder.when(block.warp >= plan.consumer_warps):
+            with builder.when(builder.value(sync.ELECT_ONE) if plan.schedule.producers == 1 else True):
+                self._produce()
+            if plan.splits_in_cluster:  # the consumers' two meetings count every thread of the cluster
+                for _ in range(2):
+                    builder.call(sync.CLUSTER_ARRIVE_RELAXED)
+                    builder.call(sync.CLUSTER_WAIT)
+        with builder.otherwise():
+            self._consume()
+        if plan.multicast_blocks > 1:  # a block must outlive the arrivals that its peers send it
+            builder.call(sync.CLUSTER_ARRIVE_RELAXED)
+            builder.call(sync.CLUSTER_WAIT)
+
+    def _set_up(self) -> None:
+        block, ring = self._block, self._ring
+        plan, builder = block.plan, block.builder
+        arrivals = (
+            bool(self._boxes)
+            + bool(self._copiers) * plan.loader_threads
+            + bool(self._holders) * plan.schedule.producers
+        )
+        with builder.when(equal(block.warp, plan.consumer_warps)):
+            for loader in self._boxes:
+                loader.prefetch()
+            with builder.when(block.lane < plan.schedule.stages):
+                builder.call(sync.MBARRIER_INIT, ring.full(block.lane), arrivals)
+                builder.call(
+                    sync.MBARRIER_INIT, ring.empty(block.lane), plan.consumer_warps * plan.multicast_blocks
+                )
+            builder.call(sync.MBARRIER_PUBLISH)
+        if plan.multicast_blocks > 1:
+            builder.call(sync.CLUSTER_ARRIVE_RELAXED)
+            builder.call(sync.CLUSTER_WAIT)
+        else:
+            block.sync_block()
+
+    def _produce(self) -> None:
+        block, ring = self._block, self._ring
+        plan, builder = block.plan, block.builder
+        with tiles(block) as tile, builder.loop("step", tile.steps, unroll=1) as step:
+            stage, parity = ring.place(tile, step)
+            full = builder.let("full", ring.full(stage))
+            for holder in self._holders:
+                holder.fetch(tile, step)
+            if ring.wraps:
+                builder.call(sync.MBARRIER_WAIT, ring.empty(stage), parity ^ 1)
+            if self._boxes:
+                with builder.when(
+                    plan.schedule.producers == 1 or equal(builder.thread, plan.consumer_threads)
+                ):
+                    builder.call(
+                        sync.MBARRIER_EXPECT, full, sum(box.operand.tile.size_bytes for box in self._boxes)
+                    )
+                    for box in self._boxes:
+                        box.deliver(tile, step, stage, full)
+            for loader in (*self._copiers, *self._holders):
+                loader.deliver(tile, step, stage)
+            if self._copiers:
+                builder.call(sync.MBARRIER_ARRIVE_AFTER_COPIES, full)
+            if self._holders:
+                if plan.intrinsic.dag.is_asynchronous:
+                    builder.call(sync.FENCE_PROXY)
+                builder.call(sync.SYNC_WARP)
+                with builder.when(equal(block.lane, 0)):
+                    builder.call(sync.MBARRIER_ARRIVE, full)
+        if self._copiers:  # a thread must not end before its copies have
+            builder.call(sync.commit(Engine.COPY))
+            builder.call(sync.wait(Engine.COPY, 0))
+
+    def _consume(self) -> None:
+        block, ring = self._block, self._ring
+        plan, builder = block.plan, block.builder
+        is_asynchronous = plan.intrinsic.dag.is_asynchronous
+        # Leaving one batch running keeps the Tensor Cores fed; its stage is released a step later.
+        lag = int(is_asynchronous and plan.schedule.stages > 1)
+        with tiles(block) as tile:
+            sums = Accumulators(block)
+            with builder.loop("step", tile.steps, plan.schedule.unroll) as step:
+                stage, parity = ring.place(tile, step)
+                builder.call(sync.MBARRIER_WAIT, ring.full(stage), parity)
+                if is_asynchronous and self._copiers:  # the threads that copied could not wait to fence
+                    builder.call(sync.FENCE_PROXY)
+                sums.multiply(stage, lag)
+                if not is_asynchronous:
+                    builder.call(sync.SYNC_WARP)
+                with builder.when(step >= lag):
+                    ring.release(ring.place(tile, below(step - lag, plan.steps))[0])
+            sums.finish()
+            if lag and plan.schedule.persistent:
+                ring.release(ring.place(tile, plan.steps - 1)[0])
+            write_tile(block, tile, sums)
+        leave(block)
+
+
+def specialised(block: Block) -> None:
+    _Pipeline(block).emit()

@@ -1,0 +1,170 @@
+"""How one operand reaches shared memory: its layout there, and the fastest loader that its index map allows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from ..core._dtypes import TYPES
+from ..hw_abstraction._dag import HardwareAbstractionDAG
+from ..hw_abstraction._shared_tile import ATOM_LINES, SWIZZLE_WIDTHS_BYTES, SharedTile
+from ..hw_abstraction.cuda._tma import MAX_BOX
+from ..operators._expression import Expr
+from ._access import CACHED_ANALYSES, Access, access_of, is_vector, runs_along
+from ._applier import UnfitError
+from ._axis import Axis
+from ._contraction import Contraction
+from ._packing import Pack, pack_of
+from ._tma_box import Piece, TmaBox, halo_box, im2col_box, tiled_box
+
+VECTOR_BYTES = (16, 8, 4)
+_MAX_GATHERED_VECTOR = 32  # elements
+_MAX_PACKED_BYTES = 4 << 30
+
+
+@dataclass(frozen=True, eq=False)
+class OperandPlan:
+    side: str  # "a" or "b" of the contraction
+    expr: Expr
+    access: Access | None  # None when it is computed
+    pack: Pack | None
+    rows: Axis
+    depth: Axis
+    tile: SharedTile
+    loader: str  # "tma", "im2col" or "halo"; "vector" where runs are contiguous; else "gather"
+    vector_bytes: int = 0  # that one thread moves at once
+    box: TmaBox | None = None
+    box_lines: int = 0  # that one TMA copy moves
+
+    @property
+    def across(self) -> Axis:
+        """The axis along a line of the shared tile."""
+        return self.rows if self.tile.transposed else self.depth
+
+    @property
+    def down(self) -> Axis:
+        return self.depth if self.tile.transposed else self.rows
+
+    @cached_property
+    def stage_bytes(self) -> int:
+        alignment = ATOM_LINES * max(SWIZZLE_WIDTHS_BYTES) if self.tile.swizzle_bytes else 128
+        return -(-self.tile.size_bytes // alignment) * alignment
+
+    @cached_property
+    def vectors(self) -> int:
+        """In a tile, when threads load it."""
+        return self.tile.lines * self.tile.line_bytes // self.vector_bytes if self.vector_bytes else 0
+
+    @cached_property
+    def gathered_elements(self) -> int:
+        return self.rows.size * self.depth.size if self.loader == "gather" else 0
+
+
+@lru_cache(CACHED_ANALYSES)
+def _plain_access(contraction: Contraction, side: str, dtype: str) -> Access | None:
+    access = access_of(getattr(contraction, side), contraction.extents)
+    return access if access and access.tensor.dtype == dtype else None
+
+
+def stored_type(dtype: str) -> str:
+    return "fp32" if dtype == "tf32" else dtype
+
+
+@lru_cache(CACHED_ANALYSES)
+def plan_operand(
+    contraction: Contraction,
+    side: str,
+    rows: Axis,
+    depth: Axis,
+    dag: HardwareAbstractionDAG,
+    unit_rows: int,
+    packed: bool,
+    may_use_tma: bool,
+    pad_bytes: int | None,
+    most_vector_bytes: int,
+    sharers: int,
+) -> OperandPlan:
+    """`unit_rows` are those of one warp or warpgroup; `pad_bytes` is None for a swizzle; `sharers` split each load."""
+    dtype = stored_type(dag.dtype)
+    bits = TYPES[dtype].bits
+    pack = pack_of(contraction, side, depth.spans[-1].loops, dtype) if packed else None
+    if pack and pack.tensor.size_bytes > _MAX_PACKED_BYTES:
+        raise UnfitError("the packed operand is too large")
+    expr = pack.operand if pack else getattr(contraction, side)
+    access = pack.access if pack else _plain_access(contraction, side, dtype)
+
+    # A descriptor can only start at the edge of a panel.
+    row_bytes = (unit_rows if dag.is_asynchronous else rows.size) * bits // 8
+    transposed = (
+        dag.transposes
+        and access is not None
+        and runs_along(access, rows)
+        and not runs_along(access, depth)
+        and row_bytes % (16 if pad_bytes is not None else min(SWIZZLE_WIDTHS_BYTES)) == 0
+    )
+    across, down = (rows, depth) if transposed else (depth, rows)
+    line_bytes = across.size * bits // 8
+    whole_bytes = row_bytes if transposed else depth.spans[-1].box * bits // 8
+    widths = [width for width in SWIZZLE_WIDTHS_BYTES if whole_bytes % width == 0]
+    if pad_bytes is None and not widths:
+        raise UnfitError("the tile is narrower than a swizzle")
+
+    if may_use_tma and pad_bytes is None and access is not None:
+        for width in widths:
+            piece = Piece(across, width * 8 // bits, strict=not transposed)
+            if found := _tma(access, piece, down, transposed, sharers):
+                loader, box, box_lines = found
+                lines = down.size + (line_bytes // width - 1) * box.halo_lines
+                tile = SharedTile(
+                    down.size, line_bytes, bits, transposed, width, panel_step_lines=box.halo_lines
+                )
+                return OperandPlan(
+                    side,
+                    expr,
+                    access,
+                    pack,
+                    rows,
+                    depth,
+                    tile,
+                    loader,
+                    0,
+                    box,
+                    lines if box.halo_lines else box_lines,
+                )
+    if sharers > 1:
+        raise UnfitError("only TMA can multicast")
+
+    tile = SharedTile(
+        down.size, line_bytes, bits, transposed, widths[0] if pad_bytes is None else 0, pad_bytes or 0
+    )
+    sizes = [size for size in VECTOR_BYTES if size <= most_vector_bytes]
+    for size in sizes:
+        length = size * 8 // bits
+        if access is not None and (length == 1 or (length > 1 and is_vector(access, across, length))):
+            return OperandPlan(side, expr, access, pack, rows, depth, tile, "vector", size)
+    sizes = [size for size in sizes if 1 <= size * 8 // bits <= _MAX_GATHERED_VECTOR]
+    if not sizes:
+        raise UnfitError("a vector holds at least one element")
+    return OperandPlan(side, expr, access, pack, rows, depth, tile, "gather", sizes[0])
+
+
+def _tma(
+    access: Access, across: Piece, down: Axis, transposed: bool, sharers: int
+) -> tuple[str, TmaBox, int] | None:
+    if (
+        not transposed
+        and sharers == 1
+        and (box := halo_box(access, across, Piece(down, down.size, strict=False)))
+    ):
+        return "halo", box, down.size
+    fewest = -(-down.size // (MAX_BOX * sharers))
+    for copies in (fewest, 2 * fewest, 4 * fewest):
+        lines, left = divmod(down.size, copies * sharers)
+        if left or lines % ATOM_LINES:
+            continue
+        piece = Piece(down, lines, strict=transposed)
+        if box := tiled_box(access, across, piece):
+            return "tma", box, lines
+        if not transposed and (box := im2col_box(access, across, piece)):
+            return "im2col", box, lines
+    return None

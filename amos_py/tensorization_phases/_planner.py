@@ -1,0 +1,138 @@
+"""From knob values to a plan, in steps that each read few knobs and raise UnfitError where they clash."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from ..core._dtypes import TYPES
+from ..hw_abstraction._dag import HardwareAbstractionDAG, Intrinsic
+from ..hw_abstraction._devices import Device
+from ..hw_abstraction._occupancy import WARP_THREADS
+from ..operators._operator import Operator
+from ._access import CACHED_ANALYSES
+from ._applier import MappingApplier, MappingState, UnfitError, VirtualMapping
+from ._axis import Axis
+from ._contraction import contraction_of, merge_factors, merge_groups
+from ._operand_plan import VECTOR_BYTES, OperandPlan, plan_operand
+from ._plan import Plan
+from ._schedule import MULTICASTS, Schedule
+from ._store_plan import plan_store
+
+SWIZZLED = -1  # as a row_pad
+_MAX_GATHERED_PER_THREAD = 64  # elements; more take seconds to compile, and spill
+_MAX_VECTORS_PER_THREAD = 32
+_MAX_PARTIAL_BYTES = 256 << 20
+_MAX_BLOCKS = (1 << 31) - 1
+
+# merge, mapping, swap, tile_m, tile_n, tile_k, halo, box
+TileKey = tuple[int, str, int, int, int, int, int, int]
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise UnfitError(reason)
+
+
+class Planner:
+    def __init__(
+        self,
+        operator: Operator,
+        device: Device,
+        intrinsics: Sequence[Intrinsic],
+        mappings: Sequence[VirtualMapping],
+    ) -> None:
+        self.device = device
+        self.intrinsics = {(found.dag.name, found.shape_name): found for found in intrinsics}
+        self.dags = {found.dag.name: found.dag for found in intrinsics}
+        self.mappings = {mapping.name: mapping for mapping in mappings}
+        self.bits = TYPES[operator.dtype].bits
+        contraction = contraction_of(operator)
+        self.appliers = {
+            factor: MappingApplier(merge_groups(contraction, factor)) for factor in merge_factors(contraction)
+        }
+        self.tiling = lru_cache(CACHED_ANALYSES)(self._tiling)
+        self.plan = lru_cache(CACHED_ANALYSES)(self._plan)
+
+    def fused_extent(self, merge: int, mapping: str, axis: str) -> int:
+        return self.appliers[merge].apply(self.mappings[mapping]).axes[axis].spans[-1].extent
+
+    def _tiling(self, key: TileKey) -> tuple[MappingState, Axis, Axis]:
+        """The tiled loops, and among them the instruction's rows and columns."""
+        merge, mapping, swap, tile_m, tile_n, tile_k, halo, box = key
+        tile = (tile_n, tile_m, tile_k) if swap else (tile_m, tile_n, tile_k)
+        state = self.appliers[merge].apply(self.mappings[mapping], tile, box, bool(halo))
+        return (state, *(state.axes[axis] for axis in ("ji" if swap else "ij")))  # type: ignore[return-value]
+
+    def operands(
+        self,
+        key: TileKey,
+        dag: HardwareAbstractionDAG,
+        unit_rows: tuple[int, int],
+        inlined: tuple[int, int],
+        row_pad: int,
+        vector_bytes: int,
+        producers: int,
+        multicast: str = "none",
+    ) -> tuple[OperandPlan, OperandPlan]:
+        state, *axes = self.tiling(key)
+        swap, halo = key[2], key[6]
+        pad_bytes = None if row_pad == SWIZZLED else row_pad * self.bits // 8
+        a, b = (
+            plan_operand(
+                state.contraction,
+                "ab"[at ^ swap],
+                axes[at],
+                state.axes["k"],
+                dag,
+                unit_rows[at],
+                not inlined[at ^ swap],
+                producers > 0,
+                pad_bytes,
+                vector_bytes,
+                MULTICASTS[multicast][at],
+            )
+            for at in range(2)
+        )
+        by_threads = [operand for operand in (a, b) if operand.box is None]
+        widest = max((operand.vector_bytes for operand in by_threads), default=VECTOR_BYTES[0])
+        require(widest == vector_bytes, "no loader moves vectors of this length")
+        require((producers == 1) != bool(by_threads), "one producer warp is for TMA, and TMA needs no more")
+        require(not halo or "halo" in (a.loader, b.loader), "TMA cannot load this halo")
+        return a, b
+
+    @staticmethod
+    def check_loaders(operands: Sequence[OperandPlan], loader_warps: int) -> None:
+        threads = loader_warps * WARP_THREADS
+        for operand in operands:
+            most = _MAX_GATHERED_PER_THREAD * max(8 // operand.tile.bits // 2, 1)
+            require(
+                operand.gathered_elements <= most * threads, "too many elements for each thread to gather"
+            )
+            require(
+                operand.vectors <= _MAX_VECTORS_PER_THREAD * threads,
+                "too many vectors for each thread to load",
+            )
+
+    def _plan(self, schedule: Schedule) -> Plan:
+        intrinsic = self.intrinsics[schedule.intrinsic, schedule.shape]
+        unit_rows = (intrinsic.shape[0] * schedule.frags_m, intrinsic.shape[1] * schedule.frags_n)
+        tile = (unit_rows[0] * schedule.warps_m, unit_rows[1] * schedule.warps_n, schedule.tile_k)
+        key = (schedule.merge, schedule.mapping, schedule.swap, *tile, schedule.halo, schedule.box)
+        state, rows, columns = self.tiling(key)
+        inlined = (schedule.inline_a, schedule.inline_b)
+        loading = (schedule.row_pad, schedule.vector_bytes, schedule.producers, schedule.multicast)
+        a, b = self.operands(key, intrinsic.dag, unit_rows, inlined, *loading)
+        store = plan_store(state.contraction, schedule.store, rows, columns, intrinsic.dag, unit_rows[1])
+        plan = Plan(self.device, schedule, intrinsic, self.mappings[schedule.mapping], state, a, b, store)
+        require(plan.blocks_per_sm, "the block needs more shared memory or registers than an SM has")
+        require(plan.blocks <= _MAX_BLOCKS, "too many blocks")
+        require(plan.partial_bytes <= _MAX_PARTIAL_BYTES, "the partial sums take too much memory")
+        require(
+            not schedule.persistent or plan.blocks < plan.tiles, "every tile has a block of its own anyway"
+        )
+        require(
+            schedule.persistent or schedule.stages <= plan.steps + (not schedule.producers),
+            "a stage stays empty",
+        )
+        return plan

@@ -1,0 +1,112 @@
+"""Schedule generators describe a space, and turn its points into plans. Any strategy can search it."""
+
+from __future__ import annotations
+
+import copy
+import difflib
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from ..core._errors import InputError
+from ..core._knobs import ParamGenerator, Value
+from ..core._space import Config, Space
+from ..hw_abstraction._devices import Device
+from ..operators._operator import Operator
+from ._access import CACHED_ANALYSES
+from ._cuda_constraints import CUDAConstraints
+from ._demand import Demand, demand_of
+from ._estimate import latency_us
+from ._mapping import MappingGenerator
+from ._match import match
+from ._param_generators import CUDAKernelParamGenerator
+from ._plan import Plan
+from ._planner import Planner
+from ._schedule import Schedule
+
+
+class AcceleratorScheduleGenerator(ABC):
+    """What the tuner needs from a back end."""
+
+    space: Space
+
+    @abstractmethod
+    def plan(self, config: Config) -> Any:
+        """All that follows from one point of the space."""
+
+    @abstractmethod
+    def predict_us(self, config: Config) -> float:
+        """The analytic model's latency."""
+
+    @abstractmethod
+    def features(self, config: Config) -> list[float]:
+        """What a learned cost model sees of a point."""
+
+
+class CUDAScheduleGenerator(AcceleratorScheduleGenerator):
+    """Every instruction, mapping and schedule of one operator on one GPU. `fixed` narrows the knobs it names."""
+
+    def __init__(
+        self,
+        operator: Operator,
+        device: Device,
+        intrinsic: str | None = None,
+        rule: str = "all",
+        strict: bool = False,
+        fixed: Mapping[str, Sequence[Value]] | None = None,
+    ) -> None:
+        intrinsics = match(operator, device, intrinsic)
+        pairs = MappingGenerator(operator, intrinsics, rule, strict).pairs()
+        if not pairs:
+            mend = "drop --strict" if strict else "use --rule all"
+            raise InputError(f"{operator.name} has no mapping under these rules; {mend}")
+        self._planner = Planner(operator, device, intrinsics, [pair.virtual for pair in pairs])
+        self.mappings = list(self._planner.mappings)
+        knobs = _narrowed(CUDAKernelParamGenerator(self._planner).knobs(), fixed or {})
+        allowed = [(*pair.intrinsic.split(":"), pair.name) for pair in pairs]
+        constraints = CUDAConstraints(self._planner, knobs, allowed)  # type: ignore[arg-type]
+        self.space = Space(knobs, constraints.definitions(), constraints.checks())
+        self._demand = lru_cache(CACHED_ANALYSES)(self._demand_of)
+        if self.space.sample(random.Random(0)) is None:
+            reason = self.space.rejections.most_common(1)[0][0]
+            mend = "fix fewer knobs" if fixed else "try another --intrinsic"
+            raise InputError(f"no schedule is left for {operator.name}, mostly because {reason}; {mend}")
+
+    def plan(self, config: Config) -> Plan:
+        return self._planner.plan(Schedule(*config))  # type: ignore[arg-type]
+
+    def predict_us(self, config: Config) -> float:
+        return self._demand(config)[1]
+
+    def features(self, config: Config) -> list[float]:
+        demand, predicted_us = self._demand(config)
+        return [predicted_us, *demand]
+
+    def _demand_of(self, config: Config) -> tuple[Demand, float]:
+        demand = demand_of(self.plan(config))
+        return demand, latency_us(demand)
+
+
+def _narrowed(knobs: list[ParamGenerator], fixed: Mapping[str, Sequence[Value]]) -> list[ParamGenerator]:
+    by_name = {knob.name: knob for knob in knobs}
+    for name, wanted in fixed.items():
+        if name not in by_name:
+            guess = difflib.get_close_matches(name, by_name, n=1)
+            raise InputError(
+                f"unknown knob {name!r}; "
+                + (f"did you mean {guess[0]}?" if guess else f"use one of {', '.join(by_name)}")
+            )
+        spelled = [str(choice) for choice in by_name[name].choices]
+        texts = [str(int(value) if isinstance(value, bool) else value).strip() for value in wanted]
+        if not texts or not set(texts) <= set(spelled):
+            shown = "see `amos mappings`" if name == "mapping" else f"use {', '.join(spelled)}"
+            raise InputError(
+                f"{name} cannot be {' or '.join(text for text in texts if text not in spelled) or 'empty'} here; {shown}"
+            )
+        knob = by_name[name] = copy.copy(by_name[name])
+        ParamGenerator.__init__(
+            knob, name, [choice for choice in knob.choices if str(choice) in texts], knob.has_default
+        )
+    return list(by_name.values())
