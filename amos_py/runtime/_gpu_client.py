@@ -24,6 +24,7 @@ BASE_TIMEOUT_SECONDS = 4.0
 _SLOWEST_OPERATIONS_PER_SECOND = 2e11
 _SLOWEST_BYTES_PER_SECOND = 1e9
 _SET_UP_TIMEOUT_FACTOR = 30  # the naive reference, or cuDNN's own search, against one candidate
+_TRITON_SECONDS = 180.0  # for Inductor to start, compile and tune
 # After these the context is spoiled, or stray writes may have reached the reference.
 _SPOILING_FAILURES = (Failure.ILLEGAL_ACCESS, Failure.TIMEOUT, Failure.CRASH)
 
@@ -78,7 +79,7 @@ class GpuClient:
         timed = iter(self._time_carefully(operator, [one for one in outcomes if not one.failure]))
         return [one if one.failure else next(timed) for one in outcomes]
 
-    def beside_vendor(self, operator: Operator, built: Sequence[Outcome]) -> Comparison:
+    def beside_vendor(self, operator: Operator, built: Sequence[Outcome], triton: bool) -> Comparison:
         for outcome in self._verify_all(operator, built, prepare_for_timing=False):
             _require_success(operator, outcome)
         takes_turns = self._capacity is not None and (
@@ -86,10 +87,12 @@ class GpuClient:
         )
         if takes_turns:
             self._worker.stop()
-        timeout_seconds = _SET_UP_TIMEOUT_FACTOR * _timeout_seconds(operator)
+        timeout_seconds = _SET_UP_TIMEOUT_FACTOR * _timeout_seconds(operator) + triton * _TRITON_SECONDS
         try:
             programs = [_compiled(one) for one in built]
-            comparison = self._vendor.call("compare", operator, programs, timeout_seconds=timeout_seconds)
+            comparison = self._vendor.call(
+                "compare", operator, programs, triton, timeout_seconds=timeout_seconds
+            )
             self._vendor.call("release_memory", timeout_seconds=timeout_seconds)
         except AmosError as error:
             self._vendor.stop()

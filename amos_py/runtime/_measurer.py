@@ -81,11 +81,13 @@ class Measurer:
         """Verify finalists again, and time them carefully in interleaved rounds."""
         return self._enqueue(operator, programs, lambda built: self._gpu.retime(operator, built)).result()
 
-    def beside_vendor(self, operator: Operator, programs: Sequence[Program]) -> Comparison:
+    def beside_vendor(
+        self, operator: Operator, programs: Sequence[Program], *, triton: bool = False
+    ) -> Comparison:
         """Fresh timings of the programs and of PyTorch's best call. A program that fails is an error."""
         self.warm_vendor()
         return self._enqueue(
-            operator, programs, lambda built: self._gpu.beside_vendor(operator, built)
+            operator, programs, lambda built: self._gpu.beside_vendor(operator, built, triton)
         ).result()
 
     def warm_vendor(self) -> None:

@@ -25,6 +25,7 @@ class Comparison:
     vendor_us: float | None
     vendor_call: str  # the fastest PyTorch call
     note: str  # why there is no vendor time, or why to doubt the times
+    triton_us: float | None = None  # only when asked for
 
 
 class CandidateError(AmosError):

@@ -39,7 +39,7 @@ class VendorServer:
             else:
                 self._absence = f"PyTorch {torch.__version__} cannot use this GPU; install a CUDA build of it"
 
-    def compare(self, operator: Operator, programs: Sequence[Compiled]) -> Comparison:
+    def compare(self, operator: Operator, programs: Sequence[Compiled], triton: bool = False) -> Comparison:
         if not self._stream:
             self._open_gpu()
         bench = Workbench(operator, device_attribute(self._gpu_index, "L2_CACHE_SIZE"), self._stream)
@@ -49,11 +49,16 @@ class VendorServer:
         theirs: dict[str, Callable[[], None]] = {}
         turns = ours.turns if ours else 0
         note = self._absence
+        peers: list[Callable[[], None]] = []
+        peer_note = ""
         if self._torch:
             vendor = _VendorGraphs(self._torch, bench, stopwatch, turns, has_our_output=ours is not None)
             theirs, turns, note = vendor.replays, vendor.turns, vendor.absence
+            if triton and theirs:
+                peers, peer_note = vendor.capture_triton()
 
-        timings = interleave(stopwatch, [*(ours.replays if ours else ()), *theirs.values()], turns)
+        timings = interleave(stopwatch, [*(ours.replays if ours else ()), *theirs.values(), *peers], turns)
+        triton_us = timings.pop().latency_us if peers else None
         reported = timings[: len(programs)]
         ours_us = [timing.latency_us for timing in reported]
         if not theirs:
@@ -61,7 +66,8 @@ class VendorServer:
         name, best = min(
             zip(theirs, timings[len(programs) :], strict=True), key=lambda pair: pair[1].latency_us
         )
-        return Comparison(ours_us, best.latency_us, name, _doubts([*reported, best]))
+        note = "; ".join(filter(None, (_doubts([*reported, best]), peer_note)))
+        return Comparison(ours_us, best.latency_us, name, note, triton_us)
 
     def release_memory(self) -> None:
         if self._torch:
@@ -117,6 +123,16 @@ class _VendorGraphs:
         for name, probe_us in probes_us.items():
             if probe_us > SLOW_FACTOR * min(probes_us.values()):
                 del self.replays[name]
+
+    def capture_triton(self) -> tuple[list[Callable[[], None]], str]:
+        """Its replay, if it does this operator; or else why that failed."""
+        from ._triton_peer import triton_call
+
+        try:
+            function = triton_call(self._bench.operator)
+            return [self._capture(function)] if function else [], ""
+        except Exception as error:
+            return [], f"Triton failed: {' '.join(str(error).split())[:300]}"
 
     def _view(self, tensor: Tensor, address: int) -> Any:
         interface = {"shape": (tensor.size_bytes,), "typestr": "|u1", "data": (address, False), "version": 2}

@@ -85,5 +85,5 @@ class BrokenVendor:
     def __init__(self, gpu_index):
         pass
 
-    def compare(self, operator, programs):
+    def compare(self, operator, programs, triton):
         die()
