@@ -1,1 +1,46 @@
 """A tensorization auto-scheduler for Tensor Cores."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .core._errors import AmosError, InputError
+
+if TYPE_CHECKING:
+    from .operators._arrays import pack, unpack
+    from .runtime._kernel import Kernel
+    from .tuning._api import bench, check, load, mappings, tune
+    from .tuning._result import TuneResult
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AmosError",
+    "InputError",
+    "Kernel",
+    "TuneResult",
+    "bench",
+    "check",
+    "load",
+    "mappings",
+    "pack",
+    "tune",
+    "unpack",
+]
+
+# Each is imported on first use, so that importing the package costs nothing.
+_HOMES = {
+    **dict.fromkeys(("bench", "check", "load", "mappings", "tune"), ".tuning._api"),
+    **dict.fromkeys(("pack", "unpack"), ".operators._arrays"),
+    "Kernel": ".runtime._kernel",
+    "TuneResult": ".tuning._result",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

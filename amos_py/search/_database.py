@@ -15,8 +15,7 @@ LOCK_WAIT_SECONDS = 30.0
 _TABLES = (
     """CREATE TABLE tasks (
         id INTEGER PRIMARY KEY,
-        workload TEXT NOT NULL,        -- canonical: operator, shape and layout
-        expression_hash TEXT NOT NULL, -- of a user's own operator; empty where the workload says it all
+        workload TEXT NOT NULL,        -- canonical; for a user's own operator, a hash of its expression
         dtype TEXT NOT NULL,
         accumulate TEXT NOT NULL,
         out_dtype TEXT NOT NULL,
@@ -24,8 +23,7 @@ _TABLES = (
         arch TEXT NOT NULL,
         sm_count INTEGER NOT NULL,     -- tells a slice of a card from the whole
         latency_source TEXT NOT NULL,  -- measured, replayed or predicted
-        UNIQUE (workload, expression_hash, dtype, accumulate, out_dtype, device, arch, sm_count,
-                latency_source)
+        UNIQUE (workload, dtype, accumulate, out_dtype, device, arch, sm_count, latency_source)
     )""",
     """CREATE TABLE runs (
         id INTEGER PRIMARY KEY,

@@ -31,7 +31,6 @@ class TaskKey:
     """What is computed, and where. Latencies are comparable only within one task."""
 
     workload: str
-    expression_hash: str  # empty where the workload says it all
     dtype: str
     accumulate: str
     out_dtype: str
@@ -97,7 +96,7 @@ class Run:
                        SET latency_us = NULL, failure = excluded.failure, reason = excluded.reason
                        WHERE excluded.failure IS NOT NULL""",
                     self._id,
-                    _to_json(trial.schedule),
+                    _to_json(trial.schedule, sort_keys=False),
                     trial.latency_us,
                     trial.failure and trial.failure.value,
                     trial.reason,
@@ -124,7 +123,7 @@ class Run:
             "run_id": self._id,
             "trial_count": winner.trial_count,
             "stopped_by": winner.stopped_by.value,
-            "schedule": _to_json(winner.schedule),
+            "schedule": _to_json(winner.schedule, sort_keys=False),
             "latency_us": winner.latency_us,
             "intrinsic": winner.intrinsic,
             "mapping": winner.mapping,
@@ -176,9 +175,9 @@ class Records:
         return self._database.rows(f"SELECT max(id) FROM {table} WHERE {condition}", *row.values())[0][0]
 
 
-def _to_json(values: Mapping[str, Any]) -> str:
-    """Equal mappings give equal text, so that SQL can compare them."""
-    return json.dumps(dict(values), sort_keys=True, separators=(",", ":"))
+def _to_json(values: Mapping[str, Any], *, sort_keys: bool = True) -> str:
+    """SQL compares this text. A schedule needs no sorting: its generator always orders the knobs alike."""
+    return json.dumps(dict(values), sort_keys=sort_keys, separators=(",", ":"))
 
 
 def _task_row(task: TaskKey) -> dict[str, object]:

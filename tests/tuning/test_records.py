@@ -15,7 +15,7 @@ from amos_py.core._trial import Failure, LatencySource, Trial
 from amos_py.search import _database
 from amos_py.search._records import Records, RunKey, Stop, TaskKey, Winner
 
-TASK = TaskKey("dense:m=8,n=8,k=8", "", "fp16", "fp32", "fp16", "H100", "sm_90a", 132, LatencySource.MEASURED)
+TASK = TaskKey("dense:m=8,n=8,k=8", "fp16", "fp32", "fp16", "H100", "sm_90a", 132, LatencySource.MEASURED)
 RUN = RunKey(1, "auto", 0, {}, {})
 IM2COL = TensorMap("a", 2, (8, 8, 8), (16, 128), (8, 64), (1, 1, 1), 128, (-1,), (-1,))
 PROGRAM = Program(
@@ -58,7 +58,7 @@ def test_trials_and_winner_come_back_as_they_went_in(path):
     ("task", "key"),
     [
         (replace(TASK, out_dtype="fp32"), RUN),
-        (replace(TASK, expression_hash="ab12"), RUN),
+        (replace(TASK, device="H200"), RUN),
         (replace(TASK, sm_count=60), RUN),
         (replace(TASK, latency_source=LatencySource.PREDICTED), RUN),
         (TASK, replace(RUN, generator_version=2)),
@@ -167,7 +167,7 @@ from pathlib import Path
 from amos_py.core._trial import LatencySource, Trial
 from amos_py.search._records import Records, RunKey, TaskKey
 
-task = TaskKey("dense:m=8,n=8,k=8", "", "fp16", "fp32", "fp16", "H100", "sm_90a", 132, LatencySource.MEASURED)
+task = TaskKey("dense:m=8,n=8,k=8", "fp16", "fp32", "fp16", "H100", "sm_90a", 132, LatencySource.MEASURED)
 with Records(Path(sys.argv[1])) as records:
     run = records.open_run(task, RunKey(1, "auto", 0, {}, {}))
     for count in range(1, int(sys.argv[3]) + 1):

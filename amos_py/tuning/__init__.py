@@ -1,0 +1,1 @@
+"""Private: the tuning loop, `check` and `bench`, and the Python API over them."""

@@ -1,0 +1,198 @@
+"""Tune each case of a suite, then time its winner beside the vendor's library."""
+
+import json
+import os
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..core._errors import InputError
+from ..operators._suite import Case
+from ..search._records import Records
+from ._error_text import one_line
+from ._host_memory import PeakMemory
+from ._measured import MeasuredEvaluator
+from ._options import SearchOptions
+from ._progress import is_terminal, say
+from ._proposer import quick_thread_switches
+from ._tune import Tuning
+from ._workloads import Workload
+
+_FIGURES = ("ours_us", "vendor_us", "floor_us", "speedup")
+_TASK_FIGURES = (
+    "floor_us",
+    "trials",
+    "new_trials",
+    "new_verified_trials",
+    "failed",
+    "failures",
+    "stage_seconds",
+)
+
+
+@dataclass(frozen=True)
+class BenchOptions:
+    search: SearchOptions
+    untuned: bool  # also time the analytic model's pick
+    triton: bool
+    out: Path | None
+    progress: bool
+
+
+def bench_cases(
+    cases: Sequence[Case], evaluator: MeasuredEvaluator, records: Records, options: BenchOptions
+) -> dict[str, Any]:
+    started = time.perf_counter()
+    rows: list[dict[str, Any]] = []
+    with PeakMemory() as memory, quick_thread_switches():
+
+        def report() -> dict[str, Any]:
+            summary = {
+                "device": evaluator.device.name,
+                "latency_source": str(evaluator.source),
+                "trial_limit": options.search.trials,
+                "intrinsic": options.search.narrowing.intrinsic,
+                "complete": len(rows) == len(cases),
+                **_totals(rows),
+                "peak_host_memory_bytes": memory.peak_bytes,
+                "jobs": evaluator.jobs,
+                "seconds": time.perf_counter() - started,
+                "cases": rows,
+            }
+            if options.out:
+                _write_json(options.out, summary)
+            return summary
+
+        evaluator.measurer.warm_vendor()
+        summary = report()  # an --out that cannot be written should not cost a case
+        queue = _Queue(cases, evaluator, records, options.search)
+        refusals = 0
+        for position, case in enumerate(cases):
+            case_started = time.perf_counter()
+            row: dict[str, Any] = {"group": case.group, "workload": case.workload, "dtype": case.dtype}
+            rows.append(row)
+            row |= dict.fromkeys((*_FIGURES, "error"))
+            try:
+                _fill_row(row, queue.take(position), partial(queue.prepare, position + 1), evaluator, options)
+            except Exception as error:
+                row["error"] = one_line(error)
+                refusals += isinstance(error, InputError)
+                if refusals == len(cases):
+                    raise  # then it is the request that is wrong
+            row["seconds"] = time.perf_counter() - case_started
+            summary = report()
+            if options.progress:
+                say(f"[{len(rows)}/{len(cases)}] {_describe(row)}")
+    return summary
+
+
+@dataclass
+class _Queue:
+    """A strategy's first proposal takes seconds, which pass while the case before it is being finished."""
+
+    cases: Sequence[Case]
+    evaluator: MeasuredEvaluator
+    records: Records
+    options: SearchOptions
+    prepared: dict[int, Tuning | Exception] = field(default_factory=dict)
+
+    def prepare(self, position: int) -> None:
+        if position < len(self.cases) and position not in self.prepared:
+            workload = Workload(self.cases[position].workload, self.cases[position].dtype)
+            try:
+                self.prepared[position] = Tuning(workload, self.evaluator, self.records, self.options)
+            except Exception as error:
+                self.prepared[position] = error
+
+    def take(self, position: int) -> Tuning:
+        self.prepare(position)
+        tuning = self.prepared.pop(position)
+        if isinstance(tuning, Exception):
+            raise tuning
+        return tuning
+
+
+def _fill_row(
+    row: dict[str, Any],
+    tuning: Tuning,
+    prepare_next: Callable[[], None],
+    evaluator: MeasuredEvaluator,
+    options: BenchOptions,
+) -> None:
+    """What is filled in before an error stays."""
+    tuned = tuning.finish(progress=options.progress and is_terminal(), when_idle=prepare_next)
+    prepare_next()
+    task = tuned.to_dict()
+    row |= {key: task["best"][key] for key in ("intrinsic", "mapping", "schedule")}
+    row |= {key: task[key] for key in _TASK_FIGURES}
+    row["tuning_seconds"] = tuned.seconds
+    programs = [tuned._program]
+    if options.untuned:
+        untuned = tuning.untuned()
+        row["untuned_schedule"] = untuned.schedule
+        programs.append(untuned._program)
+
+    comparison = evaluator.measurer.beside_vendor(tuning.operator, programs, triton=options.triton)
+    ours_us, vendor_us = comparison.ours_us[0], comparison.vendor_us
+    row |= {"ours_us": ours_us, "vendor_us": vendor_us, "speedup": _ratio(vendor_us, ours_us)}
+    row |= {"vendor_call": comparison.vendor_call, "note": comparison.note}
+    if options.triton:
+        row |= {"triton_us": comparison.triton_us, "triton_speedup": _ratio(comparison.triton_us, ours_us)}
+    if options.untuned:
+        row |= {"untuned_us": comparison.ours_us[1], "untuned_share": _ratio(ours_us, comparison.ours_us[1])}
+
+
+def _totals(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    searched = [row for row in rows if row.get("new_trials")]
+    return {
+        "geomean": _geomean(rows, "speedup"),
+        "groups": {
+            group: _geomean([row for row in rows if row["group"] == group], "speedup")
+            for group in dict.fromkeys(row["group"] for row in rows)
+        },
+        "untuned_share": _geomean(rows, "untuned_share"),
+        "triton_speedup": _geomean(rows, "triton_speedup"),
+        "failed_cases": sum(row["error"] is not None for row in rows),
+        "verified_trials_per_second": _ratio(
+            sum(row["new_verified_trials"] for row in searched),
+            sum(row["tuning_seconds"] for row in searched),
+        ),
+    }
+
+
+def _ratio(top: float | None, bottom: float | None) -> float | None:
+    return top / bottom if top is not None and bottom else None
+
+
+def _geomean(rows: list[dict[str, Any]], key: str) -> float | None:
+    ratios = [row[key] for row in rows if row.get(key)]
+    return statistics.geometric_mean(ratios) if ratios else None
+
+
+def _describe(row: dict[str, Any]) -> str:
+    name = f"{row['workload']} {row['dtype']}"
+    if row["error"]:
+        return f"{name}: failed: {row['error']}"
+    vendor = f"vendor {row['vendor_us']:.2f} us, {row['speedup']:.2f}x" if row["speedup"] else row["note"]
+    effort = f"{row['trials']} trials, {row['failed']} failed, {row['seconds']:.1f} s"
+    return f"{name}: {row['ours_us']:.2f} us, {vendor} ({row['intrinsic']}; {effort})"
+
+
+def _write_json(path: Path, summary: dict[str, Any]) -> None:
+    """By renaming, so that a run cut off at any moment leaves a whole file."""
+    text = json.dumps(summary, indent=1) + "\n"
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_text(text)
+            return
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        partial.write_text(text)
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path} ({error.strerror}); name another file with --out") from error

@@ -1,0 +1,68 @@
+"""Where latencies come from. The tuning loop sees this interface, and never asks which kind it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from ..core._program import Program
+from ..core._space import Config
+from ..core._trial import Failure, LatencySource
+from ..hw_abstraction._devices import Device
+from ..runtime._outcome import Outcome
+from ..tensorization_phases import CUDAScheduleGenerator
+from ._error_text import one_line
+
+
+@dataclass(frozen=True)
+class Finalist:
+    config: Config
+    program: Program | None  # where the search has built it already
+
+
+class Evaluator(ABC):
+    device: Device
+    source: LatencySource
+    verifier: str  # what runs a program to verify it: "gpu" or "emulator"
+    verifies_trials: bool  # otherwise only the finalists are verified
+    finalist_count: int
+    finals_seconds: float  # about what `confirm` takes, to be kept back from a time limit
+
+    @abstractmethod
+    def start(self) -> None:
+        """Begin whatever is slow to start, without waiting for it."""
+
+    @property
+    @abstractmethod
+    def jobs(self) -> int:
+        """How many candidates it works on in the background; 0 if `submit` answers at once."""
+
+    @abstractmethod
+    def submit(self, generator: CUDAScheduleGenerator, config: Config) -> Future[Outcome]:
+        """One trial."""
+
+    @abstractmethod
+    def verify(self, generator: CUDAScheduleGenerator, config: Config) -> Future[Outcome]:
+        """Build the program and compare its result with the reference, without timing it."""
+
+    @abstractmethod
+    def confirm(self, generator: CUDAScheduleGenerator, finalists: Sequence[Finalist]) -> list[Outcome]:
+        """For each, a failure, or else a verified program and a fresh latency."""
+
+    @abstractmethod
+    def cancel_pending(self) -> None: ...
+
+    @abstractmethod
+    def notes(self) -> list[str]:
+        """What a reader of its results must be told."""
+
+
+def finished(outcome: Outcome) -> Future[Outcome]:
+    future: Future[Outcome] = Future()
+    future.set_result(outcome)
+    return future
+
+
+def build_failure(error: Exception) -> Outcome:
+    """One schedule that cannot be built must not end a search."""
+    return Outcome(failure=Failure.COMPILE_ERROR, reason=one_line(error))

@@ -1,0 +1,226 @@
+"""The tuning loop for one operator: ask, evaluate, record, tell; then the finals."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any
+
+from ..core._errors import AmosError
+from ..core._program import Program
+from ..core._space import Config
+from ..core._trial import Trial
+from ..runtime._outcome import Outcome
+from ..search import make_strategy
+from ..search._records import Run, Stop, Winner
+from ..tensorization_phases import CUDAScheduleGenerator
+from ._evaluator import Evaluator, Finalist
+from ._options import SearchOptions
+from ._proposer import Proposer, quick_thread_switches
+
+# A strategy takes about as long to propose one candidate as to propose a batch.
+MIN_BATCH, MAX_BATCH = 16, 32
+LEAST_ROUNDS = 4  # in which to learn, where the batches allow it
+IN_FLIGHT_PER_JOB = 2  # at this level the next batch is asked for
+HOPELESS_AFTER_FAILURES = 32
+TRIALS_PER_FINALIST = 8  # the leaders of a short search lie too far apart for noise to matter
+FINAL_ROUNDS = 8  # each round that every finalist fails is followed by another, with the next best
+_POLL_SECONDS = 0.05
+
+
+def find_analytic_picks(generator: CUDAScheduleGenerator, seed: int = 0) -> list[Config]:
+    """The analytic model's best schedules, fastest first."""
+    strategy = make_strategy(
+        "auto", generator.space, seed=seed, features=generator.features, prior=generator.predict_us
+    )
+    return sorted(strategy.ask(MIN_BATCH), key=generator.predict_us)
+
+
+class Search:
+    """One sitting of a run. `advance` may be called again and again, with a growing budget."""
+
+    def __init__(
+        self, generator: CUDAScheduleGenerator, evaluator: Evaluator, run: Run, options: SearchOptions
+    ) -> None:
+        self._generator = generator
+        self._evaluator = evaluator
+        self._run = run
+        self._options = options
+        strategy = make_strategy(
+            options.strategy,
+            generator.space,
+            seed=options.seed,
+            features=generator.features,
+            prior=generator.predict_us if options.prior == "analytic" else None,
+            options=options.settings,
+        )
+        self._proposer = Proposer(strategy)
+        self._trials: dict[Config, Trial] = {}
+        for trial in run.trials():
+            if (config := generator.space.config(trial.schedule)) is not None:
+                self._trials[config] = trial
+                self._proposer.tell(trial)
+        self._programs: dict[Config, Program] = {}  # of the leaders only
+        self._leaders = self._ranking(self._trials)[: evaluator.finalist_count]
+        self._clock_origin = time.perf_counter() - run.elapsed_seconds()
+        is_plain = (options.strategy, options.prior) == ("auto", "analytic") and not options.settings
+        self._begins_with_analytic_picks = is_plain and not self._trials
+        self.analytic_picks: list[Config] | None = None  # where they are known already
+        self.new_trials: list[Trial] = []
+
+    @property
+    def trial_count(self) -> int:
+        return len(self._trials)
+
+    @property
+    def best_us(self) -> float | None:
+        """By the search's own figures."""
+        return self._latency_us(self._leaders[0]) if self._leaders else None
+
+    @property
+    def search_seconds(self) -> float:
+        return self._proposer.seconds
+
+    def propose_ahead(self, trial_limit: int, in_flight: int = 0) -> None:
+        """Have the strategy begin on its next batch, if the budget has room for one."""
+        batch_size = min(max(trial_limit // LEAST_ROUNDS, MIN_BATCH), MAX_BATCH)
+        if (room := trial_limit - self.trial_count - in_flight) > 0:
+            self._proposer.ask(min(room, batch_size))
+
+    def advance(self, trial_limit: int, deadline: float | None, on_progress: Callable[[bool], None]) -> Stop:
+        """Try schedules until the run holds `trial_limit`, or `time.perf_counter()` passes `deadline`.
+
+        `on_progress` hears of finished trials, and whether the strategy has made its last proposal.
+        """
+        in_flight: dict[Future[Outcome], Config] = {}
+        is_used_up = False
+        try:
+            with quick_thread_switches():
+                while True:
+                    if not is_used_up and len(in_flight) <= IN_FLIGHT_PER_JOB * self._evaluator.jobs:
+                        self.propose_ahead(trial_limit, len(in_flight))
+                    awaited: list[Future[Any]] = [*in_flight, *filter(None, [self._proposer.pending])]
+                    if not awaited:
+                        return Stop.SPACE if is_used_up else Stop.TRIALS
+                    # However short the time, a search ends with a kernel.
+                    if deadline is not None and time.perf_counter() >= deadline and self._leaders:
+                        return Stop.TIME
+                    wait(awaited, _POLL_SECONDS, FIRST_COMPLETED)
+                    if (configs := self._proposer.take()) is not None:
+                        is_used_up = not configs
+                        self._submit(configs, in_flight)
+                    if self._record_finished(in_flight):
+                        on_progress(is_used_up or self.trial_count + len(in_flight) >= trial_limit)
+        finally:
+            if in_flight:
+                self._evaluator.cancel_pending()
+
+    def choose_winner(self, stopped_by: Stop) -> Winner:
+        """Verify and time the best again. The least figure of a noisy search flatters its kernel."""
+        if self._options.trials == 0:
+            picks = self.analytic_picks or find_analytic_picks(self._generator, self._options.seed)
+            ranking, round_size = [config for config in picks if config not in self._trials], 1
+        else:
+            ranking = self._ranking(self._trials)
+            round_size = min(self._evaluator.finalist_count, 1 + len(ranking) // TRIALS_PER_FINALIST)
+        rejected: list[Trial] = []
+        for start in range(0, min(len(ranking), FINAL_ROUNDS * round_size), round_size):
+            configs = ranking[start : start + round_size]
+            finalists = [self._finalist(config) for config in configs]
+            results = list(zip(configs, self._evaluator.confirm(self._generator, finalists), strict=True))
+            rejected += self._record([(config, outcome) for config, outcome in results if outcome.failure])
+            winners = [
+                self._as_winner(config, outcome.program, outcome.latency_us, stopped_by)
+                for config, outcome in results
+                if not outcome.failure and outcome.program and outcome.latency_us is not None
+            ]
+            if winners:
+                return min(winners, key=lambda winner: winner.latency_us)
+        if rejected:
+            raise _nothing_worked(rejected, "finalists")
+        raise _nothing_worked(list(self._trials.values()), "trials")
+
+    def leader_as_winner(self) -> Winner | None:
+        """The best so far, with no finals."""
+        from ..tensorization_phases._lowering import generate
+
+        if not self._leaders:
+            return None
+        config = self._leaders[0]
+        program = self._programs.get(config) or generate(self._generator.plan(config))
+        return self._as_winner(config, program, self._latency_us(config), Stop.INTERRUPT)
+
+    def _as_winner(self, config: Config, program: Program, latency_us: float, stopped_by: Stop) -> Winner:
+        plan = self._generator.plan(config)
+        return Winner(
+            schedule=self._generator.space.schedule(config),
+            latency_us=latency_us,
+            intrinsic=plan.intrinsic.name,
+            mapping=plan.mapping.name,
+            verified_by=self._evaluator.verifier,
+            program=program,
+            trial_count=self.trial_count,
+            stopped_by=stopped_by,
+        )
+
+    def _submit(self, configs: list[Config], in_flight: dict[Future[Outcome], Config]) -> None:
+        if self._begins_with_analytic_picks and self.analytic_picks is None:
+            self.analytic_picks = sorted(configs, key=self._generator.predict_us)
+        for config in configs:
+            in_flight[self._evaluator.submit(self._generator, config)] = config
+
+    def _record_finished(self, in_flight: dict[Future[Outcome], Config]) -> bool:
+        done = [future for future in in_flight if future.done()]
+        self._record([(in_flight.pop(future), future.result()) for future in done])
+        if not self._leaders and len(self.new_trials) >= HOPELESS_AFTER_FAILURES:
+            raise _nothing_worked(self.new_trials, "trials")
+        return bool(done)
+
+    def _record(self, results: Sequence[tuple[Config, Outcome]]) -> list[Trial]:
+        if not results:
+            return []
+        trials = [self._trial(config, outcome) for config, outcome in results]
+        self._run.add_trials(trials, time.perf_counter() - self._clock_origin)
+        for (config, outcome), trial in zip(results, trials, strict=True):
+            if config not in self._trials:
+                self.new_trials.append(trial)
+                self._proposer.tell(trial)
+            self._trials[config] = trial
+            if outcome.program:
+                self._programs[config] = outcome.program
+        contenders = dict.fromkeys([*self._leaders, *(config for config, _ in results)])
+        self._leaders = self._ranking(contenders)[: self._evaluator.finalist_count]
+        self._programs = {config: self._programs[config] for config in self._programs.keys() & self._leaders}
+        return trials
+
+    def _trial(self, config: Config, outcome: Outcome) -> Trial:
+        return Trial(
+            self._generator.space.schedule(config),
+            None if outcome.failure else outcome.latency_us,
+            outcome.failure,
+            outcome.reason,
+            outcome.compile_seconds,
+            outcome.run_seconds,
+        )
+
+    def _finalist(self, config: Config) -> Finalist:
+        return Finalist(config, self._programs.get(config))
+
+    def _latency_us(self, config: Config) -> float:
+        return self._trials[config].latency_us or math.inf
+
+    def _ranking(self, configs: Iterable[Config]) -> list[Config]:
+        """Those that passed, fastest first."""
+        return sorted((each for each in configs if not self._trials[each].failure), key=self._latency_us)
+
+
+def _nothing_worked(failed: Sequence[Trial], what: str) -> AmosError:
+    if not failed:
+        return AmosError("no schedule meets every constraint; loosen --fix or --intrinsic")
+    failure, count = Counter(trial.failure for trial in failed).most_common(1)[0]
+    reason = Counter(trial.reason for trial in failed if trial.failure == failure).most_common(1)[0][0]
+    return AmosError(
+        f"all {len(failed)} {what} failed, {count} of them with {failure} ({' '.join(reason.split())}); "
+        "run `amos doctor`, then try again with --fresh"
+    )

@@ -1,0 +1,76 @@
+"""How operators and searches are keyed in the records, and how a stored winner becomes a kernel again."""
+
+from pathlib import Path
+
+from ..core._errors import InputError
+from ..hw_abstraction._devices import Device
+from ..operators._operator import Operator
+from ..runtime._kernel import Kernel
+from ..runtime._paths import cache_folder
+from ..search._records import Records, RunKey, TaskKey, Winner
+from ..tensorization_phases import GENERATOR_VERSION
+from ..tensorization_phases._plan import Plan
+from ._evaluator import Evaluator
+from ._options import FilePath, Narrowing, SearchOptions
+from ._workloads import build_generator
+
+# With no trials the strategy has no say, and the pick must not pass for a tuned run's winner.
+ANALYTIC_STRATEGY = "analytic"
+
+
+def records_path(db: FilePath | None) -> Path:
+    return cache_folder() / "records.db" if db is None else Path(db).expanduser()
+
+
+def task_key(operator: Operator, evaluator: Evaluator) -> TaskKey:
+    return TaskKey(
+        workload=operator.name,
+        dtype=operator.dtype,
+        accumulate=operator.accumulate,
+        out_dtype=operator.output.dtype,
+        device=evaluator.device.name,
+        arch=evaluator.device.arch,
+        sm_count=evaluator.device.sm_count,
+        latency_source=evaluator.source,
+    )
+
+
+def run_key(options: SearchOptions) -> RunKey:
+    narrowing = options.narrowing.without_defaults()
+    if options.trials == 0:
+        return RunKey(GENERATOR_VERSION, ANALYTIC_STRATEGY, options.seed, {}, narrowing)
+    steering: dict[str, object] = {"set": dict(options.settings)} if options.settings else {}
+    if options.prior != "analytic":
+        steering["prior"] = options.prior
+    return RunKey(GENERATOR_VERSION, options.strategy, options.seed, steering, narrowing)
+
+
+def best_winner(records: Records, task: TaskKey, intrinsic: str | None) -> tuple[RunKey, Winner] | None:
+    """The fastest over all runs, among those that use this family, DAG or shape."""
+    found = [
+        (run.key, winner)
+        for run in records.runs(task)
+        if (winner := run.winner()) and _uses(winner, intrinsic)
+    ]
+    return min(found, key=lambda pair: pair[1].latency_us, default=None)
+
+
+def stored_plan(operator: Operator, device: Device, key: RunKey, winner: Winner) -> Plan | None:
+    """None once the generator has changed: the winner then still launches, from its stored program."""
+    if key.generator_version != GENERATOR_VERSION:
+        return None
+    try:
+        generator = build_generator(operator, device, Narrowing(**key.narrowing))
+    except InputError:
+        return None  # it named an instruction that is no longer registered
+    config = generator.space.config(winner.schedule)
+    return None if config is None else generator.plan(config)
+
+
+def stored_kernel(operator: Operator, device: Device, key: RunKey, winner: Winner) -> Kernel:
+    return Kernel(operator, winner.program, stored_plan(operator, device, key, winner))
+
+
+def _uses(winner: Winner, intrinsic: str | None) -> bool:
+    dag = winner.intrinsic.partition(":")[0]
+    return not intrinsic or intrinsic.strip().lower() in (winner.intrinsic, dag, dag.partition("_")[0])

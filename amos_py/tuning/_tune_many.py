@@ -1,0 +1,47 @@
+"""Tune one workload after another, each with the whole budget."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ..core._errors import AmosError
+from ..search._records import Records
+from ._evaluator import Evaluator
+from ._options import FilePath, SearchOptions
+from ._result import TuneResult, TuningInterrupted
+from ._stored import records_path
+from ._tune import Tuning
+from ._workloads import Workload
+
+
+def tune_each(
+    workloads: Sequence[Workload], evaluator: Evaluator, options: SearchOptions, db: FilePath | None
+) -> dict[str, Any]:
+    """What `amos tune --json` prints. A workload that fails is skipped, unless they all do."""
+    started = time.perf_counter()
+    results: list[TuneResult] = []
+    skipped: list[dict[str, Any]] = []
+    is_interrupted = False
+    with Records(records_path(db)) as records:
+        for workload in workloads:
+            try:
+                results.append(Tuning(workload, evaluator, records, options).finish(progress=True))
+            except AmosError as error:
+                skipped.append({"workload": workload.source, "dtype": workload.dtype, "reason": str(error)})
+                if len(skipped) == len(workloads):
+                    raise
+            except KeyboardInterrupt as interrupt:
+                if isinstance(interrupt, TuningInterrupted):
+                    results.append(interrupt.result)
+                if not results:
+                    raise
+                is_interrupted = True
+                break
+    return {
+        "device": evaluator.device.name,
+        "latency_source": str(evaluator.source),
+        "seconds": time.perf_counter() - started,
+        "interrupted": is_interrupted,
+        "tasks": [result.to_dict() for result in results],
+        "skipped": skipped,
+    }
