@@ -1,0 +1,5 @@
+"""The `amos` command."""
+
+from ._main import main
+
+__all__ = ["main"]

@@ -1,0 +1,241 @@
+"""The commands. Each imports what it needs when it runs, so that --help answers at once."""
+
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..tuning._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, SearchOptions, narrow
+from . import _flags as flags
+from ._reply import DONE, FAILED, INTERRUPTED, Reply
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"amos-py {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def amos(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Map tensor operators onto Tensor Cores, and tune them."""
+
+
+@app.command()
+def tune(
+    workload: flags.WorkloadOrFile,
+    dtype: flags.Dtype = None,
+    accumulate: flags.Accumulate = None,
+    out_dtype: flags.OutDtype = None,
+    device: flags.Device = "auto",
+    trials: flags.Trials = DEFAULT_TRIALS,
+    time: flags.Time = None,
+    strategy: flags.Strategy = "auto",
+    settings: flags.Set = None,
+    prior: flags.Prior = "analytic",
+    intrinsic: flags.Intrinsic = None,
+    rule: flags.Rule = "all",
+    strict: flags.Strict = False,
+    fix: flags.Fix = None,
+    seed: flags.Seed = 0,
+    jobs: flags.Jobs = None,
+    fresh: flags.Fresh = False,
+    db: flags.Db = None,
+    as_json: flags.Json = False,
+) -> Reply:
+    """Find a fast, verified kernel and store it.
+
+    The same command again resumes its run, whose trials count toward --trials.
+    """
+    from ..report._tuning import print_tuning
+    from ..tuning._device_choice import choose_evaluator
+    from ..tuning._tune_many import tune_each
+    from ..tuning._workloads import Workload, expand
+
+    narrowing = narrow(intrinsic, rule, strict, flags.parse_fixes(fix))
+    options = SearchOptions(
+        trials, time, strategy, flags.parse_settings(settings), prior, seed, fresh, narrowing
+    )
+    workloads = expand(Workload(workload, dtype, accumulate, out_dtype))
+    summary = tune_each(workloads, choose_evaluator(device, jobs), options, db)
+    status = INTERRUPTED if summary["interrupted"] else FAILED if summary["skipped"] else DONE
+    return Reply(summary, print_tuning, status)
+
+
+@app.command()
+def mappings(
+    workload: flags.Workload,
+    dtype: flags.Dtype = None,
+    accumulate: flags.Accumulate = None,
+    out_dtype: flags.OutDtype = None,
+    device: flags.Device = "auto",
+    intrinsic: flags.Intrinsic = None,
+    rule: flags.Rule = "all",
+    strict: flags.Strict = False,
+    as_json: flags.Json = False,
+) -> Reply:
+    """List how an operator's loops can feed an instruction."""
+    from ..report._listings import print_mappings
+    from ..tuning import _api
+
+    listed = _api.mappings(
+        workload,
+        dtype=dtype,
+        accumulate=accumulate,
+        out_dtype=out_dtype,
+        device=device,
+        intrinsic=intrinsic,
+        rule=rule,
+        strict=strict,
+    )
+    return Reply({"count": len(listed), "mappings": listed}, print_mappings)
+
+
+@app.command()
+def check(
+    workload: flags.WorkloadOrFile,
+    dtype: flags.Dtype = None,
+    accumulate: flags.Accumulate = None,
+    out_dtype: flags.OutDtype = None,
+    device: flags.Device = "auto",
+    samples: flags.Samples = DEFAULT_SAMPLES,
+    intrinsic: flags.Intrinsic = None,
+    rule: flags.Rule = "all",
+    strict: flags.Strict = False,
+    fix: flags.Fix = None,
+    seed: flags.Seed = 0,
+    emulate: flags.Emulate = 0,
+    jobs: flags.Jobs = None,
+    as_json: flags.Json = False,
+) -> Reply:
+    """Run random schedules against the reference.
+
+    They run on the GPU, or in the emulator for a model device. Any failure counts as wrong.
+    """
+    from ..report._tuning import print_check
+    from ..tuning import _api
+
+    summary = _api.check(
+        workload,
+        dtype=dtype,
+        accumulate=accumulate,
+        out_dtype=out_dtype,
+        device=device,
+        samples=samples,
+        intrinsic=intrinsic,
+        rule=rule,
+        strict=strict,
+        fix=flags.parse_fixes(fix),
+        seed=seed,
+        emulate=emulate,
+        jobs=jobs,
+    )
+    return Reply(summary, print_check, FAILED if summary["wrong"] else DONE)
+
+
+@app.command()
+def show(
+    workload: flags.Workload,
+    stage: flags.Stage = "plan",
+    dtype: flags.Dtype = None,
+    accumulate: flags.Accumulate = None,
+    out_dtype: flags.OutDtype = None,
+    device: flags.Device = "auto",
+    intrinsic: flags.Intrinsic = None,
+    fix: flags.Fix = None,
+    db: flags.Db = None,
+    as_json: flags.Json = False,
+) -> Reply:
+    """Explain the best kernel.
+
+    With no record, or with --fix, it explains the analytic model's pick.
+    """
+    from ..report._listings import print_explanation
+    from ..tuning._device_choice import choose_evaluator
+    from ..tuning._explain import explain
+    from ..tuning._workloads import Workload
+
+    narrowing = narrow(intrinsic, "all", False, flags.parse_fixes(fix))
+    request = Workload(workload, dtype, accumulate, out_dtype)
+    return Reply(explain(request, stage, choose_evaluator(device), narrowing, db), print_explanation)
+
+
+@app.command()
+def bench(
+    suite: flags.Suite,
+    only: flags.Only = None,
+    dtype: flags.Dtype = None,
+    device: flags.Device = "auto",
+    trials: flags.Trials = DEFAULT_TRIALS,
+    time: flags.Time = None,
+    strategy: flags.Strategy = "auto",
+    settings: flags.Set = None,
+    prior: flags.Prior = "analytic",
+    intrinsic: flags.Intrinsic = None,
+    seed: flags.Seed = 0,
+    jobs: flags.Jobs = None,
+    fresh: flags.Fresh = False,
+    untuned: flags.Untuned = False,
+    triton: flags.Triton = False,
+    out: flags.Out = None,
+    db: flags.Db = None,
+    as_json: flags.Json = False,
+) -> Reply:
+    """Tune a suite, then time it beside the vendor's library.
+
+    It needs a GPU, and PyTorch for the vendor's times. Tuning resumes from the records.
+    """
+    from ..report._tuning import print_bench
+    from ..tuning import _api
+
+    summary = _api.bench(
+        suite,
+        only=flags.split_list(only),
+        dtype=dtype,
+        device=device,
+        trials=trials,
+        time=time,
+        strategy=strategy,
+        set=flags.parse_settings(settings),
+        prior=prior,
+        intrinsic=intrinsic,
+        seed=seed,
+        jobs=jobs,
+        fresh=fresh,
+        untuned=untuned,
+        triton=triton,
+        out=out,
+        db=db,
+    )
+    return Reply(summary, print_bench, FAILED if summary["failed_cases"] else DONE)
+
+
+@app.command()
+def intrinsics(device: flags.Device = "auto", as_json: flags.Json = False) -> Reply:
+    """List the instruction DAGs, and which the device has."""
+    from ..report._listings import print_intrinsics
+    from ..tuning._device_choice import choose_evaluator
+    from ._intrinsics import list_intrinsics
+
+    return Reply(list_intrinsics(choose_evaluator(device).device), print_intrinsics)
+
+
+@app.command()
+def doctor(db: flags.Db = None, as_json: flags.Json = False) -> Reply:
+    """Diagnose this machine: packages, compiler, GPU and records."""
+    from ..report._listings import print_diagnosis
+    from ._doctor import diagnose
+
+    diagnosis = diagnose(db)
+    return Reply(diagnosis, print_diagnosis, DONE if diagnosis["ok"] else FAILED)

@@ -1,0 +1,76 @@
+"""The flags that commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..core._errors import InputError
+
+
+def _option(name: str, value: str | None, text: str) -> object:
+    return Option(f"--{name}", metavar=value, help=text)
+
+
+Workload = Annotated[str, Argument(metavar="WORKLOAD", help="Such as dense:m=32,n=1000,k=2048.")]
+WorkloadOrFile = Annotated[
+    str, Argument(metavar="WORKLOAD_OR_FILE", help="Such as dense:m=32,n=1000,k=2048, or a suite file.")
+]
+Suite = Annotated[str, Argument(metavar="FILE", help="A CSV file with the columns group, workload, dtype.")]
+
+Dtype = Annotated[
+    str | None, _option("dtype", "TYPE", "fp16 (default), bf16, tf32, fp64, fp8, int8, int4 or bin1.")
+]
+Accumulate = Annotated[str | None, _option("accumulate", "TYPE", "The type of the sum; fp32 for fp16.")]
+OutDtype = Annotated[str | None, _option("out-dtype", "TYPE", "The type of the output.")]
+Device = Annotated[str, _option("device", "DEVICE", "auto, cuda:N, or a model such as model:h100.")]
+
+Intrinsic = Annotated[str | None, _option("intrinsic", "NAME", "Only this family (wmma), DAG, or DAG:shape.")]
+Rule = Annotated[str, _option("rule", "all|amos", "Which mappings count; amos leaves out the gathers.")]
+Strict = Annotated[bool, _option("strict", None, "Drop mappings that do not fill one tile.")]
+Fix = Annotated[
+    list[str] | None,
+    _option("fix", "KNOB=VALUE[,VALUE]", "Narrow a knob; may be repeated. A mapping goes by its index."),
+]
+
+Trials = Annotated[int, _option("trials", "N", "For each workload. With 0, the analytic model picks.")]
+Time = Annotated[float | None, _option("time", "SECONDS", "Stop sooner, after this long on a workload.")]
+Strategy = Annotated[str, _option("strategy", "NAME", "auto, amos or random.")]
+Set = Annotated[list[str] | None, _option("set", "KEY=VALUE", "An option of the strategy; may be repeated.")]
+Prior = Annotated[str, _option("prior", "analytic|none", "Whether the strategy gets the analytic model.")]
+Seed = Annotated[int, _option("seed", "N", "Of every random choice.")]
+Jobs = Annotated[int | None, _option("jobs", "N", "Worker processes; by default as the cores allow.")]
+Fresh = Annotated[bool, _option("fresh", None, "Start a new run. The old one stays in the records.")]
+Db = Annotated[str | None, _option("db", "FILE", "The records; by default in the cache folder.")]
+Json = Annotated[bool, _option("json", None, "Print one JSON object.")]
+
+Samples = Annotated[int, _option("samples", "N", "Random schedules for each workload.")]
+Emulate = Annotated[int, _option("emulate", "N", "Also compare N programs between the GPU and the emulator.")]
+Stage = Annotated[str, _option("stage", "STAGE", "mapping, plan, tir, cuda or resources.")]
+Only = Annotated[list[str] | None, _option("only", "GROUP[,GROUP]", "Only these groups; may be repeated.")]
+Untuned = Annotated[bool, _option("untuned", None, "Also time the analytic model's pick.")]
+Triton = Annotated[bool, _option("triton", None, "Also time Triton, on dense and batch_matmul.")]
+Out = Annotated[str | None, _option("out", "FILE", "Write the JSON here after every case.")]
+
+
+def parse_fixes(texts: list[str] | None) -> dict[str, list[str]]:
+    fixes: dict[str, list[str]] = {}
+    for text in texts or ():
+        knob, values = _split_pair("--fix", text)
+        # A mapping's name has commas of its own, and is told from a list by its equals signs.
+        fixes.setdefault(knob, []).extend([values] if "=" in values else split_list([values]))
+    return fixes
+
+
+def parse_settings(texts: list[str] | None) -> dict[str, str]:
+    return dict(_split_pair("--set", text) for text in texts or ())
+
+
+def split_list(texts: list[str] | None) -> list[str]:
+    return [part.strip() for text in texts or () for part in text.split(",")]
+
+
+def _split_pair(flag: str, text: str) -> tuple[str, str]:
+    name, _, value = (part.strip() for part in text.partition("="))
+    if not name or not value:
+        raise InputError(f"{flag} {text!r} lacks a name or a value; write {flag} name=value")
+    return name, value

@@ -1,0 +1,74 @@
+"""Runs a command, and turns its reply or its error into output and an exit status."""
+
+import contextlib
+import json
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+import typer
+
+from ..core._errors import AmosError, InputError
+from ..tuning._error_text import one_line
+from ._commands import app
+from ._reply import BAD_INPUT, FAILED, INTERRUPTED, Reply
+
+# Typer exports no name for this class, which it has taken from click or from its own copy of click.
+_UsageError = next(kind for kind in typer.BadParameter.__mro__ if kind.__name__ == "UsageError")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    as_json = "--json" in arguments and "--help" not in arguments
+    try:
+        try:
+            status = _run(arguments, as_json)
+        except (Exception, KeyboardInterrupt) as error:
+            if isinstance(error, BrokenPipeError):
+                raise
+            status = _complain(error, as_json)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    return status
+
+
+def _run(arguments: list[str], as_json: bool) -> int:
+    # With --json, whatever a library prints must stay off standard output.
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        reply = app(arguments, prog_name="amos", standalone_mode=False)
+    if not isinstance(reply, Reply):
+        if reply == INTERRUPTED:  # Typer's way of passing Ctrl-C on
+            raise KeyboardInterrupt
+        return reply or 0
+    if as_json:
+        print(json.dumps(reply.data, indent=1))
+    else:
+        reply.print_text(reply.data)
+    return reply.status
+
+
+def _complain(error: BaseException, as_json: bool) -> int:
+    if os.environ.get("AMOS_TRACEBACK"):
+        traceback.print_exception(error)
+    if isinstance(error, KeyboardInterrupt | typer.Abort):
+        message, status = "interrupted", INTERRUPTED
+    elif isinstance(error, _UsageError):
+        message, status = _usage_message(error), BAD_INPUT
+    elif isinstance(error, AmosError):
+        message, status = one_line(error), BAD_INPUT if isinstance(error, InputError) else FAILED
+    else:
+        message, status = f"internal error: {one_line(error)}; AMOS_TRACEBACK=1 shows where", FAILED
+    print(f"amos: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message, "status": status}))
+    return status
+
+
+def _usage_message(error: object) -> str:
+    context = getattr(error, "ctx", None)
+    cause = " ".join(error.format_message().split()).rstrip(".")  # type: ignore[attr-defined]
+    return f"{cause}; see `{context.command_path if context else 'amos'} --help`"

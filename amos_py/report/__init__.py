@@ -1,0 +1,1 @@
+"""Private: results as text for a terminal. It reads the same data that `--json` prints."""

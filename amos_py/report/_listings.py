@@ -1,0 +1,104 @@
+"""The results of the commands that only look: `mappings`, `intrinsics`, `show` and `doctor`."""
+
+import sys
+from typing import Any
+
+from ._terminal import figure, print_facts, print_notes, print_table
+
+_MOST_SHAPES_LISTED = 4
+
+
+def print_mappings(listing: dict[str, Any]) -> None:
+    print_table(
+        [">index", "mapping", "intrinsic", ">outer i", ">outer j", ">outer k", ">padding"],
+        (
+            [
+                mapping["index"],
+                mapping["name"],
+                mapping["intrinsic"],
+                *(mapping["outer_extents"][axis] for axis in "ijk"),
+                figure(mapping["padding_share"], ".1%"),
+            ]
+            for mapping in listing["mappings"]
+        ),
+    )
+    print(f"{listing['count']} mapping{'' if listing['count'] == 1 else 's'}")
+
+
+def print_intrinsics(listing: dict[str, Any]) -> None:
+    print_table(
+        ["DAG", "input", "sum", "shapes (m x n x k)", "layouts", "architectures", f"on {listing['device']}"],
+        (
+            [
+                dag["name"],
+                dag["dtype"],
+                dag["accumulate"],
+                _shapes(dag["shapes"]),
+                " ".join(dag["layouts"]),
+                _architectures(dag["least_capability"], dag["greatest_capability"]),
+                "yes" if dag["supported"] else "no",
+            ]
+            for dag in listing["intrinsics"]
+        ),
+    )
+
+
+def _shapes(shapes: list[str]) -> str:
+    if len(shapes) <= _MOST_SHAPES_LISTED:
+        return " ".join(shapes)
+    return f"{shapes[0]} ... {shapes[-1]} ({len(shapes)})"
+
+
+def _architectures(least: int, greatest: int | None) -> str:
+    if greatest is None:
+        return f"sm_{least} and later"
+    return f"sm_{least}" if least == greatest else f"sm_{least} to sm_{greatest}"
+
+
+def print_explanation(shown: dict[str, Any]) -> None:
+    what = "The best stored kernel"
+    if shown["origin"] == "analytic":
+        what = "Not from the records: the analytic model's pick, neither tuned nor verified,"
+    # Source code may be on its way to a file.
+    print(
+        f"{what} for {shown['workload']} in {shown['dtype']} on {shown['device']}: "
+        f"{shown['latency_us']:.2f} us {shown['latency_source']}",
+        file=sys.stderr if shown["stage"] in ("tir", "cuda") else sys.stdout,
+    )
+    if shown["stage"] != "resources":
+        print(shown["text"])
+        return
+    resources = shown["resources"]
+    spills = "unknown" if resources["spill_bytes"] is None else f"{resources['spill_bytes']} bytes a thread"
+    print_facts(
+        [
+            ("grid", f"{resources['blocks']} blocks of {resources['threads']} threads"),
+            ("registers", f"{resources['registers']} a thread"),
+            ("spills", spills),
+            ("shared memory", f"{resources['shared_bytes']} bytes a block"),
+            ("occupancy", f"{resources['occupancy']:.0%}; blocks on an SM: {resources['blocks_per_sm']}"),
+            ("waves", f"{resources['waves']:.3g}"),
+            ("bound", f"{resources['bound']}, by the analytic model"),
+            (
+                "latency",
+                f"{resources['predicted_us']:.2f} us predicted; the floor is {shown['floor_us']:.2f} us",
+            ),
+        ]
+    )
+    print()
+    columns = ("blocks", "threads", "cluster_blocks", "shared_bytes", "registers", "spill_bytes")
+    print_table(
+        ["kernel", *(f">{column.replace('_', ' ')}" for column in columns)],
+        (
+            [kernel["name"], *(figure(kernel[column], "d") for column in columns)]
+            for kernel in shown["kernels"]
+        ),
+    )
+    print_notes(shown["notes"])
+
+
+def print_diagnosis(diagnosis: dict[str, Any]) -> None:
+    print_table(
+        ["check", "status", "detail"],
+        ([check["name"], check["status"], check["detail"]] for check in diagnosis["checks"]),
+    )

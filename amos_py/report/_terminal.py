@@ -1,0 +1,44 @@
+"""Tables and numbers. Text is never read as markup: a workload may hold brackets."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_UNLIMITED_WIDTH = 10_000  # a pipe or a file has no margin to wrap at
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A header that starts with ">" stands over a column of figures, aligned to the right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        is_figure = header.startswith(">")
+        table.add_column(
+            Text(header.removeprefix(">")), justify="right" if is_figure else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
+    with console.capture() as capture:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+def print_facts(facts: Iterable[tuple[str, object]]) -> None:
+    """Labelled lines."""
+    facts = list(facts)
+    width = max(len(label) for label, _ in facts)
+    for label, value in facts:
+        print(f"  {label:{width}}  {value}")
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in dict.fromkeys(notes):
+        print(note)
+
+
+def figure(value: float | None, form: str = ".2f") -> str:
+    return "-" if value is None else format(value, form)
