@@ -1,6 +1,8 @@
 """Runs a command, and turns its reply or its error into output and an exit status."""
 
+import atexit
 import contextlib
+import gc
 import json
 import os
 import sys
@@ -10,6 +12,7 @@ from collections.abc import Sequence
 import typer
 
 from ..core._errors import AmosError, InputError
+from ..core._light_tvm import keep_torch_out_of_tvm
 from ..tuning._error_text import one_line
 from ._commands import app
 from ._reply import BAD_INPUT, FAILED, INTERRUPTED, Reply
@@ -19,6 +22,10 @@ _UsageError = next(kind for kind in typer.BadParameter.__mro__ if kind.__name__ 
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Python's last collection would walk all that a search has cached, which takes a second or more.
+    atexit.register(gc.freeze)
+    if arguments is None:
+        keep_torch_out_of_tvm()
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     as_json = "--json" in arguments and "--help" not in arguments
     try:

@@ -18,7 +18,7 @@ _Getter = Callable[[_Values], tuple[Value, ...]]
 
 _REMEMBERED_ROWS = 1 << 16
 _SAMPLE_STEPS = (200, 200, 400, 400, 1_000, 1_000, 5_000, 20_000)  # restarts beat long searches
-_REPAIR_STEPS = 120
+_REPAIR_STEPS = 60
 
 
 @dataclass
@@ -52,6 +52,8 @@ class Space:
             self._sources[definition.name] = self._knobs_behind(definition.inputs)
         self._tests = [lru_cache(_REMEMBERED_ROWS)(check.__call__) for check in checks]
         self._levels = lru_cache(None)(self._arrange)
+        self._moved = lru_cache(_REMEMBERED_ROWS)(self._move)
+        self._positions = {name: position for position, name in enumerate(self._by_name)}
 
     def knob(self, name: str) -> ParamGenerator:
         return self._by_name[name]
@@ -80,21 +82,18 @@ class Space:
                 return config
         return None
 
-    def nearest(self, config: Config, pinned: Mapping[str, Value]) -> Config | None:
-        """The point with the pinned values that keeps the most of `config`, earlier knobs first."""
-        current = self.schedule(config)
-
-        def prefer(knob: ParamGenerator) -> Sequence[Value]:
-            return _ordered_from(knob, current[knob.name])
-
-        return next(_Search(self, prefer, pinned, _REPAIR_STEPS).run(), None)
-
     def neighbour(self, config: Config, rng: random.Random) -> Config | None:
         """Move one knob, and as few others as that takes. None when the move leads nowhere."""
         if not self._movable:
             return None
         knob = rng.choice(self._movable)
-        return self.nearest(config, {knob.name: knob.neighbour(self.schedule(config)[knob.name], rng)})
+        return self._moved(config, knob.name, knob.neighbour(config[self._positions[knob.name]], rng))
+
+    def _move(self, config: Config, name: str, value: Value) -> Config | None:
+        """The point with this value that keeps the most of `config`, earlier knobs first."""
+        current = self.schedule(config)
+        search = _Search(self, lambda knob: _ordered_from(knob, current[knob.name]), {name: value}, _REPAIR_STEPS)
+        return next(search.run(), None)
 
     def solutions(self, prefer: Preference = lambda knob: knob.choices) -> Iterator[Config]:
         """Every point, lazily."""

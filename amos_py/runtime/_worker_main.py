@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core._errors import AmosError
+from ..core._light_tvm import keep_torch_out_of_tvm
 from ._channel import Channel
 
 _PR_SET_PDEATHSIG = 1
@@ -20,6 +21,7 @@ _PR_SET_PDEATHSIG = 1
 
 def main(descriptor: int, parent_pid: int) -> None:
     _die_with(parent_pid)
+    keep_torch_out_of_tvm()
     channel = Channel(socket.socket(fileno=descriptor))
     server = None
 

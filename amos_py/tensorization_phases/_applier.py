@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ..hw_abstraction._shared_tile import ATOM_LINES
-from ..operators._expression import loads, variables
 from ..operators._operator import Loop
 from ._axis import Axis, Span, axis_of, boxes
 from ._contraction import Contraction
@@ -98,17 +97,10 @@ def _fuse(contraction: Contraction, mapping: VirtualMapping) -> dict[str, Axis]:
 
 def _window(state: MappingState) -> tuple[Loop, Loop]:
     """A mapped spatial loop, and the mapped filter loop that slides along it."""
-    contraction = state.contraction
-    together = [
-        variables(index)
-        for side in (contraction.a, contraction.b)
-        for load in loads(side)
-        for index in load.indices
-    ]
     reduce = state.axes["k"].spans[-1].loops
     for tap in reduce if len(reduce) > 1 else ():
         for loop in (*state.axes["i"].spans[-1].loops, *state.axes["j"].spans[-1].loops):
-            if {loop.name, tap.name} in together:
+            if {loop.name, tap.name} in state.contraction.index_loops:
                 return loop, tap
     raise UnfitError("a halo needs a mapped filter loop, and another loop on k")
 

@@ -40,6 +40,11 @@ class Contraction:
         batch = tuple(loop for loop in self.spatial if loop not in i + j)
         return {"i": i, "j": j, "k": self._in_memory_order(self.reduce), "batch": batch}
 
+    @cached_property
+    def index_loops(self) -> list[set[str]]:
+        """For each index expression of the operands, the loops in it."""
+        return [variables(index) for load in loads(self.a) + loads(self.b) for index in load.indices]
+
     def fresh_name(self, wanted: str) -> str:
         while wanted in self.extents:
             wanted += "0"

@@ -121,7 +121,8 @@ class Plan:
     def usable_sms(self) -> int:
         """A cluster stays within one GPC, so large clusters leave a few SMs idle."""
         size = self.cluster_blocks
-        return self.device.sm_count if size <= 2 else (self.device.sm_count * 15 // 16 - 3) // size * size
+        count = self.device.sm_count if size <= 2 else self.device.sm_count * 15 // 16 - 3
+        return max(count // size, 1) * size
 
     @cached_property
     def blocks(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core._device_function import ASM_CONSTRAINTS, C_TYPES, DeviceFunction, asm, operands, placeholders
 from ...core._dtypes import TYPES
-from .._abstraction import MatrixMultiply, OperandLoad, Shape, TileView
+from .._abstraction import AccumulatorFill, MatrixMultiply, OperandLoad, Shape, TileView
 from .._bits import decode
 from .._dag import HardwareAbstractionDAG
 from .._machine import Engine, Lanes, RegisterPointer, Warp
@@ -35,19 +35,27 @@ _FENCE = DeviceFunction(
 
 @cache
 def _pin(dtype: str) -> DeviceFunction:
-    """No instruction: it keeps the compiler from moving a use of the register above the wait before it."""
+    """No instruction: it keeps the compiler from moving a use of the register past a fence or a wait."""
     body = asm("", [f'"+{ASM_CONSTRAINTS[dtype]}"(*value)'])
     return DeviceFunction(f"pin_{dtype}", f"{C_TYPES[dtype]}* value", body, lambda warp, value: None)
 
 
-def _describe(warp: Warp, into: RegisterPointer, address: Lanes, low_fields: int, high_fields: int) -> None:
-    into.view(1)[:] = (high_fields & 0xFFFFFFFF) << 32 | low_fields | warp.uniform(address) >> 4 & _FIELD_MASK
+def _pin_all(builder: KernelBuilder, accumulators: Registers, count: int) -> None:
+    with builder.loop("register", count) as register:
+        builder.call(_pin(accumulators.dtype), accumulators.at(register))
 
 
+def _describe(warp: Warp, into: RegisterPointer, tile: Lanes, offset: Lanes, low: int, high: int) -> None:
+    start = (warp.uniform(tile) >> 4 & _FIELD_MASK) + (warp.uniform(offset) >> 4)
+    into.view(1)[:] = (high & 0xFFFFFFFF) << 32 | low + start
+
+
+# With the offset apart, all the descriptors of a stage are one number plus constants.
 _DESCRIBE = DeviceFunction(
     "wgmma_describe",
-    "uint64_t* into, int address, uint low_fields, uint high_fields",
-    f"*into = (uint64_t)high_fields << 32 | (low_fields | (uint)address >> 4 & {_FIELD_MASK:#x});",
+    "uint64_t* into, uint tile, uint offset, uint low_fields, uint high_fields",
+    f"uint low = (low_fields | tile >> 4 & {_FIELD_MASK:#x}) + (offset >> 4);\n"
+    + asm("mov.b64 %0, {%1, %2};", ['"=l"(*into)'], ['"r"(low)', '"r"(high_fields)'], pure=True),
     _describe,
 )
 
@@ -72,8 +80,15 @@ class WGMMADescriptor(OperandLoad):
         high_fields = _SWIZZLE_CODES[tile.swizzle_bytes] << 30 | ATOM_LINES * tile.swizzle_bytes // 16
         signed = high_fields - (high_fields >> 31 << 32)
         with builder.loop("fragment", count) as fragment:
-            address = view.at(row + fragment * self.signature.rows(self.side), k)
-            builder.call(_DESCRIBE, into.at(fragment), address, leading << 16, signed)
+            offset = tile.offset(*tile.place(row + fragment * self.signature.rows(self.side), k))
+            builder.call(_DESCRIBE, into.at(fragment), view.address, offset, leading << 16, signed)
+
+
+@dataclass(frozen=True)
+class WGMMAFill(AccumulatorFill):
+    def emit(self, builder: KernelBuilder, accumulators: Registers, count: int) -> None:
+        super().emit(builder, accumulators, count)
+        _pin_all(builder, accumulators, count)  # zeroing that sank below the fence would serialise wgmma
 
 
 @dataclass(frozen=True)
@@ -133,8 +148,7 @@ class WGMMAAsync(MatrixMultiply):
 
     def finish(self, builder: KernelBuilder, accumulators: Registers, count: int) -> None:
         builder.call(wait(Engine.WGMMA, 0))
-        with builder.loop("register", count) as register:
-            builder.call(_pin(accumulators.dtype), accumulators.at(register))
+        _pin_all(builder, accumulators, count)
 
 
 def wgmma_shapes(dtype: str) -> tuple[Shape, ...]:
@@ -149,6 +163,7 @@ class WGMMABaseHwAbsDAG(HardwareAbstractionDAG):
     reads_padded = False
     is_asynchronous = True
     load = WGMMADescriptor
+    fill = WGMMAFill
     multiply = WGMMAAsync
     store = MMAStore
     capabilities = range(90, 91)

@@ -1,5 +1,9 @@
 """Assembles a plan's kernels, and has TVM print them as CUDA."""
 
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import tvm
@@ -24,6 +28,8 @@ typedef unsigned long long uint64_t;
 #endif
 struct __align__(64) TensorMap { uint64_t opaque[16]; };
 """
+_SOURCE_ONLY = "TVM_COMPILE_FORCE_FALLBACK"
+_environment_lock = threading.Lock()
 _KERNEL_START = 'extern "C" __global__'
 
 
@@ -70,5 +76,21 @@ def _cuda(kernel: BuiltKernel, arch: str) -> str:
     """The function is already in device form, so no pass stands between what is emulated and what is printed."""
     target = tvm.target.Target({"kind": "cuda", "arch": arch})
     module = tvm.IRModule({kernel.launch.kernel: kernel.function.with_attr("target", target)})
-    source: str = tvm.get_global_func("target.build.cuda")(module, target).inspect_source()
+    with _source_only():
+        source: str = tvm.get_global_func("target.build.cuda")(module, target).inspect_source()
     return source[source.rindex(_KERNEL_START) :].replace(" CUtensorMap ", " TensorMap ").rstrip() + "\n"
+
+
+@contextmanager
+def _source_only() -> Iterator[None]:
+    """Where TVM finds a CUDA runtime it goes on to compile what it printed, unless this variable is set."""
+    with _environment_lock:
+        before = os.environ.get(_SOURCE_ONLY)
+        os.environ[_SOURCE_ONLY] = "1"
+        try:
+            yield
+        finally:
+            if before is None:
+                del os.environ[_SOURCE_ONLY]
+            else:
+                os.environ[_SOURCE_ONLY] = before

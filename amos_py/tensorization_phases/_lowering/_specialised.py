@@ -84,14 +84,13 @@ class _Pipeline:
             + bool(self._copiers) * plan.loader_threads
             + bool(self._holders) * plan.schedule.producers
         )
-        with builder.when(equal(block.warp, plan.consumer_warps)):
+        with builder.when(equal(block.warp, plan.consumer_warps)), builder.when(builder.value(sync.ELECT_ONE)):
             for loader in self._boxes:
                 loader.prefetch()
-            with builder.when(block.lane < plan.schedule.stages):
-                builder.call(sync.MBARRIER_INIT, ring.full(block.lane), arrivals)
-                builder.call(
-                    sync.MBARRIER_INIT, ring.empty(block.lane), plan.consumer_warps * plan.multicast_blocks
-                )
+            with builder.loop("stage", plan.schedule.stages) as stage:
+                builder.call(sync.MBARRIER_INIT, ring.full(stage), arrivals)
+                if ring.wraps:
+                    builder.call(sync.MBARRIER_INIT, ring.empty(stage), plan.consumer_warps * plan.multicast_blocks)
             builder.call(sync.MBARRIER_PUBLISH)
         if plan.multicast_blocks > 1:
             builder.call(sync.CLUSTER_ARRIVE_RELAXED)
