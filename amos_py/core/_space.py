@@ -92,7 +92,9 @@ class Space:
     def _move(self, config: Config, name: str, value: Value) -> Config | None:
         """The point with this value that keeps the most of `config`, earlier knobs first."""
         current = self.schedule(config)
-        search = _Search(self, lambda knob: _ordered_from(knob, current[knob.name]), {name: value}, _REPAIR_STEPS)
+        search = _Search(
+            self, lambda knob: _ordered_from(knob, current[knob.name]), {name: value}, _REPAIR_STEPS
+        )
         return next(search.run(), None)
 
     def solutions(self, prefer: Preference = lambda knob: knob.choices) -> Iterator[Config]:

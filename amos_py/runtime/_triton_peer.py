@@ -65,10 +65,11 @@ def plain_call(operator: Operator) -> Call:
             result = torch.matmul(a, b)
         tensors = list(others)
         for step in steps:
-            if step in _WITH_TENSOR:
-                result = _WITH_TENSOR[step](result, tensors.pop(0))
-            else:
-                result = _ACTIVATIONS[step](result)
+            result = (
+                _WITH_TENSOR[step](result, tensors.pop(0))
+                if step in _WITH_TENSOR
+                else _ACTIVATIONS[step](result)
+            )
         return result.to(output_type)
 
     return call

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ..hw_abstraction._shared_tile import ATOM_LINES
-from ..operators._operator import Loop
+from ..operators._operator import Loop, Operator
 from ._axis import Axis, Span, axis_of, boxes
-from ._contraction import Contraction
+from ._contraction import Contraction, contraction_of, merge_groups
 
 
 class UnfitError(Exception):
@@ -47,8 +47,9 @@ class MappingState:
 
 
 class MappingApplier:
-    def __init__(self, contraction: Contraction) -> None:
-        self._contraction = contraction
+    def __init__(self, operator: Operator, merge: int = 1) -> None:
+        """`merge` is how many groups share a tile."""
+        self._contraction = merge_groups(contraction_of(operator), merge)
         self._fused: dict[VirtualMapping, MappingState] = {}
 
     def apply(

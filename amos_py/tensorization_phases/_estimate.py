@@ -150,10 +150,12 @@ def estimate(plan: Plan, registers: int | None = None) -> Estimate:
     demand = demand_of(plan)
     registers = registers or plan.registers
     fitting = blocks_per_sm(plan.device, plan.threads, plan.shared_bytes, registers)
+    rounds = -(-demand.tiles_per_sm // demand.resident)
+    waiting_us = rounds * demand.steps / demand.stages * _COSTS.load_latency * demand.cycle_us
     times_us = {
         "launch": LAUNCH_US * (1 + demand.other_launches)
         + (_COSTS.start + _COSTS.load_latency) * demand.cycle_us,
-        "memory": demand.dram_us + demand.pack_us,
+        "memory": max(demand.dram_us + demand.pack_us, waiting_us),
         "arithmetic": demand.tiles_per_sm * demand.steps * demand.tensor_us,
     }
     return Estimate(

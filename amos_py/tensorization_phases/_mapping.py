@@ -14,7 +14,7 @@ from ..hw_abstraction._devices import Device
 from ..operators._expression import Apply, Const, Expr, Var, loads, variables
 from ..operators._operator import Operator
 from ._applier import MappingApplier, MappingState, VirtualMapping
-from ._contraction import Contraction, contraction_of
+from ._contraction import contraction_of
 from ._match import match
 
 RULES = ("all", "amos")
@@ -105,7 +105,7 @@ class ConcreteMapping:
     virtual: VirtualMapping
     intrinsic: str
     shape: tuple[int, int, int]
-    _contraction: Contraction
+    _applier: MappingApplier
 
     @property
     def name(self) -> str:
@@ -113,12 +113,12 @@ class ConcreteMapping:
 
     @cached_property
     def _state(self) -> MappingState:
-        return MappingApplier(self._contraction).apply(self.virtual, self.shape)
+        return self._applier.apply(self.virtual, self.shape)
 
     @property
     def fused_extents(self) -> dict[str, int]:
-        extents = self._contraction.extents
-        return {axis: math.prod(extents[name] for name in getattr(self.virtual, axis)) for axis in "ijk"}
+        fused = self._applier.apply(self.virtual)
+        return {axis: fused.axes[axis].spans[-1].extent for axis in "ijk"}
 
     @property
     def outer_extents(self) -> dict[str, int]:
@@ -149,14 +149,14 @@ class MappingGenerator:
         self, operator: Operator, intrinsics: Sequence[Intrinsic], rule: str = "all", strict: bool = False
     ) -> None:
         self._virtual = VMappingGenerator(operator, rule)
+        self._applier = MappingApplier(operator)
         self._intrinsics = intrinsics
         self._strict = strict
 
     def pairs(self) -> list[ConcreteMapping]:
         """Every mapping on every intrinsic."""
-        contraction = self._virtual._contraction
         concrete = (
-            ConcreteMapping(mapping, intrinsic.name, intrinsic.shape, contraction)
+            ConcreteMapping(mapping, intrinsic.name, intrinsic.shape, self._applier)
             for mapping in self._virtual.mappings()
             for intrinsic in self._intrinsics
         )

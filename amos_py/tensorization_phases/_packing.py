@@ -53,7 +53,8 @@ def pack_of(contraction: Contraction, side: str, fused: tuple[Loop, ...], dtype:
     source = operand
     if access is not None and access.is_box:
         (load,) = loads(operand)
-        indices, unrolled = [], []
+        indices: list[Expr] = []
+        unrolled = []
         for axis, (index, size) in enumerate(zip(load.indices, load.tensor.shape, strict=True)):
             if names.isdisjoint(variables(index)):
                 loop = Loop(contraction.fresh_name(f"axis{axis}"), size)

@@ -247,8 +247,8 @@ class Plan:
         lines = [
             f"tile: {self.rows.size} x {self.columns.size} x {self.depth.size}, of {self.intrinsic.name}",
             f"grid: {self.blocks} blocks in clusters of {self.cluster_blocks}, for {self.tiles} tiles",
-            f"block: {self.consumer_warps} warps that multiply, {schedule.producers} that only load",
-            f"main loop: {self.steps} steps through {schedule.stages} stages; k split {schedule.split_k} ways",
+            f"warps: {self.consumer_warps} multiplying, {schedule.producers} only loading",
+            f"main loop: steps {self.steps}, stages {schedule.stages}, splits of k {schedule.split_k}",
         ]
         for name, operand in zip("ab", self.operands, strict=True):
             tile = operand.tile

@@ -13,7 +13,7 @@ from ..operators._operator import Operator
 from ._access import CACHED_ANALYSES
 from ._applier import MappingApplier, MappingState, UnfitError, VirtualMapping
 from ._axis import Axis
-from ._contraction import contraction_of, merge_factors, merge_groups
+from ._contraction import contraction_of, merge_factors
 from ._operand_plan import VECTOR_BYTES, OperandPlan, plan_operand
 from ._plan import Plan
 from ._schedule import MULTICASTS, Schedule
@@ -47,9 +47,8 @@ class Planner:
         self.dags = {found.dag.name: found.dag for found in intrinsics}
         self.mappings = {mapping.name: mapping for mapping in mappings}
         self.bits = TYPES[operator.dtype].bits
-        contraction = contraction_of(operator)
         self.appliers = {
-            factor: MappingApplier(merge_groups(contraction, factor)) for factor in merge_factors(contraction)
+            factor: MappingApplier(operator, factor) for factor in merge_factors(contraction_of(operator))
         }
         self.tiling = lru_cache(CACHED_ANALYSES)(self._tiling)
         self.plan = lru_cache(CACHED_ANALYSES)(self._plan)

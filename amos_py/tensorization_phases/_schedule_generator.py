@@ -102,9 +102,8 @@ def _narrowed(knobs: list[ParamGenerator], fixed: Mapping[str, Sequence[Value]])
         texts = [str(int(value) if isinstance(value, bool) else value).strip() for value in wanted]
         if not texts or not set(texts) <= set(spelled):
             shown = "see `amos mappings`" if name == "mapping" else f"use {', '.join(spelled)}"
-            raise InputError(
-                f"{name} cannot be {' or '.join(text for text in texts if text not in spelled) or 'empty'} here; {shown}"
-            )
+            refused = " or ".join(text for text in texts if text not in spelled) or "empty"
+            raise InputError(f"{name} cannot be {refused} here; {shown}")
         knob = by_name[name] = copy.copy(by_name[name])
         ParamGenerator.__init__(
             knob, name, [choice for choice in knob.choices if str(choice) in texts], knob.has_default

@@ -105,7 +105,7 @@ def _box(access: Access, edges: list[Edge]) -> TmaBox | None:
     dims = [edge.dim for edge in edges] + others
     box = tuple(edge.count * edge.step for edge in edges) + (1,) * len(others)
     tensor_map = _tensor_map(access, dims, box, tuple(edge.step for edge in edges) + (1,) * len(others))
-    return tensor_map and TmaBox(tensor_map, tuple(dim.index for dim in dims))
+    return TmaBox(tensor_map, tuple(dim.index for dim in dims)) if tensor_map else None
 
 
 @lru_cache(CACHED_ANALYSES)
@@ -157,7 +157,7 @@ def im2col_box(access: Access, channels: Piece, pixels: Piece) -> TmaBox | None:
         return None
     steps = (*(edge.step for edge in edges), 1)
     tensor_map = _tensor_map(access, dims, (channels.length, pixels.length), steps)
-    return tensor_map and _with_corners(tensor_map, edges, others[0], channels.axis)
+    return _with_corners(tensor_map, edges, others[0], channels.axis) if tensor_map else None
 
 
 def _with_corners(tensor_map: TensorMap, edges: list[Edge], images: Dim, reduce: Axis) -> TmaBox | None:

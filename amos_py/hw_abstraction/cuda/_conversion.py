@@ -31,7 +31,8 @@ _HALVES = (
     ' : "=r"(bits) : "f"(x0), "f"(x1));'
 )
 _BF16_BY_HAND = (
-    "auto round = [](float x) { uint u = __float_as_uint(x); return x != x ? 0x7fff : u + 0x7fff + (u >> 16 & 1) >> 16; };\n"
+    "auto round = [](float x) { uint u = __float_as_uint(x);\n"
+    "  return x != x ? 0x7fff : u + 0x7fff + (u >> 16 & 1) >> 16; };\n"
     "bits = round(x0) | round(x1) << 16;"
 )
 _FP8_BY_HAND = (
@@ -39,7 +40,9 @@ _FP8_BY_HAND = (
     "  return (x != x ? 0x7f : u + 0x7ffff + (u >> 20 & 1) >> 20) | __float_as_uint(x) >> 31 << 7; };\n"
     "bits = round(x0) | round(x1) << 8;"
 )
-_FP8_PAIR = 'ushort pair;\nasm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(x0), "f"(x1));\nbits = pair;'
+_FP8_PAIR = """ushort pair;
+asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(x0), "f"(x1));
+bits = pair;"""
 
 # For the floats that round in pairs: the first architecture with an instruction, it, and the way before.
 _ROUND_PAIR = {

@@ -17,7 +17,8 @@ def _erf(x: Any) -> Any:
 
 # Abramowitz and Stegun 7.1.26: within 1.5e-7, with no branch, in half the instructions of erff.
 _FAST_ERF = """float t = __fdividef(1.f, fmaf(0.3275911f, fabsf(x), 1.f));
-float series = fmaf(fmaf(fmaf(fmaf(1.061405429f, t, -1.453152027f), t, 1.421413741f), t, -0.284496736f), t, 0.254829592f);
+float series = fmaf(fmaf(1.061405429f, t, -1.453152027f), t, 1.421413741f);
+series = fmaf(fmaf(series, t, -0.284496736f), t, 0.254829592f);
 float decay;
 asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(decay) : "f"(-1.442695041f * x * x));
 return copysignf(fmaf(-series * t, decay, 1.f), x);"""

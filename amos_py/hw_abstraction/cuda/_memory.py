@@ -136,6 +136,18 @@ def copy_async(size_bytes: int) -> DeviceFunction:
     return DeviceFunction(f"copy_async_{size_bytes}", parameters, body, twin)
 
 
+def _prefetch(warp: Warp, buffer: str, offset: Lanes) -> None:
+    warp.read_global(buffer, warp.active(offset), 1)
+
+
+PREFETCH = DeviceFunction(
+    "prefetch",
+    "const uchar* buffer, int64_t offset",
+    asm("prefetch.global.L1 [%0];", (), ['"l"(buffer + offset)']),
+    _prefetch,
+)
+
+
 def _count_in(warp: Warp, buffer: str, index: Lanes, total: Lanes) -> int:
     offset = np.array([4 * warp.uniform(index)])
     earlier = int(warp.read_global(buffer, offset, 4).view(np.uint32)[0, 0])

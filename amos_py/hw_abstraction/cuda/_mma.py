@@ -53,7 +53,8 @@ def load_matrices(count: int, transposed: bool) -> DeviceFunction:
             (_transpose_cores(data) if transposed else data).view(np.uint32).reshape(count, 32)
         )
 
-    text = f"ldmatrix.sync.aligned.m8n8.x{count}{'.trans' * transposed}.shared.b16 {placeholders(0, count)}, [%{count}];"
+    opcode = f"ldmatrix.sync.aligned.m8n8.x{count}{'.trans' * transposed}.shared.b16"
+    text = f"{opcode} {placeholders(0, count)}, [%{count}];"
     body = asm(text, operands("into", count, "uint32", "="), ['"r"(address)'])
     return DeviceFunction(f"ldmatrix_x{count}{'_trans' * transposed}", "uint* into, int address", body, twin)
 

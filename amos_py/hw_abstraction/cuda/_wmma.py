@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ...core._device_function import C_TYPES, DeviceFunction, asm, operands, placeholders
 from ...core._dtypes import TYPES
-from .._abstraction import AccumulatorFill, AccumulatorStore, MatrixMultiply, OperandLoad, Signature, TileView
+from .._abstraction import (
+    AccumulatorFill,
+    AccumulatorStore,
+    MatrixMultiply,
+    OperandLoad,
+    Shape,
+    Signature,
+    TileView,
+)
 from .._bits import decode, encode
 from .._dag import NEWEST_CAPABILITY, HardwareAbstractionDAG
 from .._machine import Lanes, RegisterPointer, Warp
@@ -179,5 +187,5 @@ class WMMABaseHwAbsDAG(HardwareAbstractionDAG):
     fill = WMMAFillFragment
     multiply = WMMAMmaSync
     store = WMMAStoreMatrixSync
-    shapes = ((16, 16, 16), (32, 8, 16), (8, 32, 16))
+    shapes: ClassVar[tuple[Shape, ...]] = ((16, 16, 16), (32, 8, 16), (8, 32, 16))
     capabilities = range(70, NEWEST_CAPABILITY)

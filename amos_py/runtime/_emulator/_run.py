@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 _LOCKSTEP_THREADS = 1 << 17
 _VERIFIED_WARP_STEPS = 12_000  # some seconds' worth
-_VERIFIED_PRODUCTS = 1 << 28
+_VERIFIED_PRODUCTS = 1 << 26
+_SAMPLED_TILES = 16
 
 
 def _run_kernel(
@@ -36,8 +37,10 @@ def _run_kernel(
         return
     total = launch.blocks * launch.threads
     for first in range(0, total, _LOCKSTEP_THREADS):
-        block, thread = np.divmod(np.arange(first, min(first + _LOCKSTEP_THREADS, total)), launch.threads)
-        list(program(Threads(launch.kernel, block, thread, buffers), *launch.arguments))
+        own_blocks, thread = np.divmod(
+            np.arange(first, min(first + _LOCKSTEP_THREADS, total)), launch.threads
+        )
+        list(program(Threads(launch.kernel, own_blocks, thread, buffers), *launch.arguments))
 
 
 def _run(
@@ -92,6 +95,7 @@ def _sampled_blocks(plan: Plan, rng: np.random.Generator) -> list[int] | None:
     affordable = _VERIFIED_WARP_STEPS // (together * rounds * (plan.steps + 4) * plan.threads // 32)
     if affordable >= groups:
         return None
+    affordable = min(affordable, _SAMPLED_TILES // rounds)
     last = (plan.tiles // plan.multicast_blocks - 1) % groups
     chosen = {last, *([0, *rng.choice(groups, affordable - 2, replace=False)] if affordable >= 2 else [])}
     return [int(group) * together + block for group in sorted(chosen) for block in range(together)]

@@ -114,7 +114,8 @@ class _Translator:
             case "FloatImm":
                 return f"np.{node.ty}({node.value!r})"
             case "Div":
-                return f"({self.expression(node.a)} {'/' if 'float' in str(node.ty) else '//'} {self.expression(node.b)})"
+                sign = "/" if "float" in str(node.ty) else "//"
+                return f"({self.expression(node.a)} {sign} {self.expression(node.b)})"
             case "Not":
                 return f"np.logical_not({self.expression(node.a)})"
             case "Cast":

@@ -17,9 +17,8 @@ from .._scores import Scores
 _SHORTLIST = 1500
 _FIRST_ROUND_SAMPLES = 12  # for each chain
 _PLAIN_CHOICE_CHANCE = 0.6
-_LIKENESS_SCALE = (
-    6.0  # the distance, in powers of two summed over the features, at which points stop being alike
-)
+_PICKS_PER_LONG_SHOT = 6
+_LONG_SHOT_HEAT = 20
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,8 @@ class SAEntryGenerator(EntryGenerator):
             self._anneal(self._starts(), self.options.steps)
         else:
             self._first_round()
-        return self._pick(count)
+        # Trees do not extrapolate: with no prior to lead them, they need points from everywhere.
+        return self._pick(count if self.prior else count - count // _PICKS_PER_LONG_SHOT)
 
     def _first_round(self) -> None:
         """Successive halving: many short chains find the valleys, and the best of them go on."""
@@ -125,14 +125,18 @@ class SAEntryGenerator(EntryGenerator):
             approach(np.log2(1 + np.abs(vector)))
         names = [config[self._mapping_at] if self._mapping_at is not None else "" for config in shortlist]
         mappings = np.unique(names, return_inverse=True)[1]
+        usual_distance = float(np.abs(places - np.median(places, axis=0)).sum(axis=1).mean()) / 2 or 1.0
         batch: list[Config] = []
         while len(batch) < count and distances.any():
             boldness = self.options.exploration * (0.1, 1, 0.4)[len(batch) % 3]
-            merits = np.where(distances > 0, scores + boldness * np.exp(-distances / _LIKENESS_SCALE), np.inf)
+            merits = np.where(distances > 0, scores + boldness * np.exp(-distances / usual_distance), np.inf)
             if batch:
                 promise = np.full(mappings.max() + 1, np.inf)
                 np.minimum.at(promise, mappings, merits)
-                shares = np.exp((promise.min() - promise) / self.options.mapping_temperature)
+                temperature = self.options.mapping_temperature
+                if len(batch) % _PICKS_PER_LONG_SHOT == 1:  # or a mapping that began badly is never heard of
+                    temperature *= _LONG_SHOT_HEAT
+                shares = np.exp((promise.min() - promise) / temperature)
                 merits[mappings != self.rng.choices(range(len(shares)), shares.tolist())[0]] = np.inf
             chosen = int(merits.argmin())
             batch.append(shortlist[chosen])

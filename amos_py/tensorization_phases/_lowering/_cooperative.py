@@ -7,6 +7,7 @@ from ._accumulators import Accumulators
 from ._block import Block
 from ._epilogue import write_tile
 from ._loaders import AsyncLoader, loaders
+from ._output import prefetch_epilogue
 from ._tile_order import tiles
 
 
@@ -33,6 +34,7 @@ def cooperative(block: Block) -> None:
                 for loader in holders:
                     loader.deliver(tile, step, step % schedule.stages)
 
+        prefetch_epilogue(block, tile)
         sums = Accumulators(block)
         if ahead:
             with builder.loop("early_step", ahead, unroll=1 if holders else None) as step:

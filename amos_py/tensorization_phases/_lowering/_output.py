@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...core._scalar import Index, Number
-from ...hw_abstraction.cuda._memory import store_global
+from ...core._scalar import Index, Number, below
+from ...hw_abstraction.cuda._memory import PREFETCH, store_global
+from ...operators._expression import loads, variables
 from ...operators._operator import SUM
+from .._access import access_of
 from ._block import Block, Tile
 from ._points import Point, in_bytes, locate
 
@@ -16,6 +18,23 @@ def output_point(block: Block, tile: Tile, row: Index, column: Index) -> Point:
         | locate(builder, plan.rows, tile.row, row)
         | locate(builder, plan.columns, tile.column, column)
     )
+
+
+def prefetch_epilogue(block: Block, tile: Tile) -> None:
+    """Fetch a bias, or any tensor that varies along one axis only, while the main loop runs."""
+    plan, builder = block.plan, block.builder
+    for load in dict.fromkeys(loads(plan.contraction.epilogue)):
+        access = access_of(load, plan.contraction.extents)
+        axes = ((plan.rows, tile.row), (plan.columns, tile.column))
+        moving = [(axis, at) for axis, at in axes if any(loop.name in variables(load) for loop in axis.loops)]
+        if access is None or not access.is_box or len(moving) != 1:
+            continue
+        ((axis, at),) = moving
+        with builder.when(block.consumer_thread < axis.size):
+            point = tile.batch | locate(builder, axis, at, below(block.consumer_thread, axis.size))
+            offset, valid = block.evaluator.address(access, point)
+            with builder.when(valid):
+                builder.call(PREFETCH, builder.pointer(load.tensor.name), in_bytes(offset, load.tensor.bits))
 
 
 def result_words(

@@ -8,6 +8,7 @@ from ._accumulators import Accumulators
 from ._block import Block, Tile
 from ._epilogue import leave, write_tile
 from ._loaders import AsyncLoader, RegisterLoader, TmaLoader, loaders
+from ._output import prefetch_epilogue
 from ._tile_order import tiles
 
 
@@ -84,13 +85,18 @@ class _Pipeline:
             + bool(self._copiers) * plan.loader_threads
             + bool(self._holders) * plan.schedule.producers
         )
-        with builder.when(equal(block.warp, plan.consumer_warps)), builder.when(builder.value(sync.ELECT_ONE)):
+        with (
+            builder.when(equal(block.warp, plan.consumer_warps)),
+            builder.when(builder.value(sync.ELECT_ONE)),
+        ):
             for loader in self._boxes:
                 loader.prefetch()
             with builder.loop("stage", plan.schedule.stages) as stage:
                 builder.call(sync.MBARRIER_INIT, ring.full(stage), arrivals)
                 if ring.wraps:
-                    builder.call(sync.MBARRIER_INIT, ring.empty(stage), plan.consumer_warps * plan.multicast_blocks)
+                    builder.call(
+                        sync.MBARRIER_INIT, ring.empty(stage), plan.consumer_warps * plan.multicast_blocks
+                    )
             builder.call(sync.MBARRIER_PUBLISH)
         if plan.multicast_blocks > 1:
             builder.call(sync.CLUSTER_ARRIVE_RELAXED)
@@ -138,6 +144,7 @@ class _Pipeline:
         # Leaving one batch running keeps the Tensor Cores fed; its stage is released a step later.
         lag = int(is_asynchronous and plan.schedule.stages > 1)
         with tiles(block) as tile:
+            prefetch_epilogue(block, tile)
             sums = Accumulators(block)
             with builder.loop("step", tile.steps, plan.schedule.unroll) as step:
                 stage, parity = ring.place(tile, step)

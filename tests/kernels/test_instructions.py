@@ -1,0 +1,92 @@
+import random
+
+import pytest
+from plans import H100, generator_for, plainest_plan, quick_plan
+
+from amos_py import InputError
+from amos_py.core._dtypes import TYPES
+from amos_py.hw_abstraction import registered_dags
+from amos_py.hw_abstraction._devices import MODELS
+from amos_py.runtime._compiler import compile_ptx, compile_source
+from amos_py.runtime._emulator import verify
+from amos_py.tensorization_phases._lowering import generate
+
+OPCODES = {"wmma": "wmma.mma", "mma": "mma.sync", "wgmma": "wgmma.mma_async"}
+DAGS = registered_dags()
+
+
+def dense(dag, m, n, k, layout="nt"):
+    return f"dense:m={m},n={n},k={k},layout={layout}" + ",combine=xor" * (dag.combine == "xor")
+
+
+def variants():
+    for dag in DAGS:
+        for shape in dag.shapes:
+            for layout in dag.layouts:
+                # wgmma reads a row-major b in panels of 16 columns at the least.
+                if not (dag.family == "wgmma" and layout[1] == "n" and shape[1] % 16):
+                    yield pytest.param(
+                        dag, shape, layout, id=f"{dag.name}-{'x'.join(map(str, shape))}-{layout}"
+                    )
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(("dag", "shape", "layout"), list(variants()))
+def test_instruction_compiles_is_emitted_and_computes(dag, shape, layout):
+    m, n, k = shape
+    count = 1 if dag.family == "wgmma" else 2
+    plan = plainest_plan(
+        dense(dag, count * m, count * n, 4 * k, layout),
+        dag.dtype,
+        accumulate=dag.accumulate,
+        intrinsic=dag.name,
+        shape=f"{m}x{n}x{k}",
+        swap=0,
+        frags_m=count,
+        frags_n=count,
+        tile_k=2 * k,
+        stages=2,
+    )
+    assert plan.parts()["layout"] == layout
+    program = generate(plan)
+    assert compile_source(program.source, program.arch).cubin
+    lines = [
+        line for line in compile_ptx(program.source, program.arch).splitlines() if OPCODES[dag.family] in line
+    ]
+    assert lines
+    assert all(f".m{m}n{n}k{k}." in line for line in lines)
+    assert all(f".{TYPES[dag.accumulate].ptx_name}." in line for line in lines)
+    assert verify(plan) is None
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    ("model", "dag"),
+    [
+        pytest.param(model, dag, id=f"{model}-{dag.name}")
+        for model, device in MODELS.items()
+        for dag in DAGS
+        if dag.supports(device) and device.capability != H100.capability
+    ],
+)
+def test_what_a_device_offers_compiles_for_it(model, dag):
+    device, rng = MODELS[model], random.Random(model + dag.name)
+    workload = dense(dag, 40, 50, 384) + ",epilogue=bias+relu"
+    generator = generator_for(workload, dag.dtype, device, dag.accumulate, intrinsic=dag.name)
+    for intrinsic in dag.intrinsics(device):
+        plan = quick_plan(generator, rng, {"shape": intrinsic.shape_name})
+        assert verify(plan) is None
+        try:
+            assert compile_source(generate(plan).source, device.arch).cubin
+        except InputError as error:
+            assert device.arch == "sm_70"
+            pytest.skip(str(error))
+
+
+def test_each_dag_knows_its_architectures():
+    def families(model):
+        return {dag.family for dag in DAGS if dag.supports(MODELS[model])}
+
+    assert families("v100") == {"wmma"}
+    assert families("t4") == families("a100") == families("rtx4090") == {"wmma", "mma"}
+    assert families("h200") == {"wmma", "mma", "wgmma"}

@@ -1,0 +1,173 @@
+"""Each part of the lowering, chosen on purpose and run in the emulator."""
+
+import pytest
+from plans import H100, TWO_SMS, plainest_plan
+from tvm import te
+
+from amos_py.hw_abstraction._devices import MODELS
+from amos_py.operators import from_te
+from amos_py.runtime._compiler import compile_source, nvrtc_available
+from amos_py.runtime._emulator import verify
+from amos_py.tensorization_phases._lowering import generate
+
+WGMMA = {"intrinsic": "wgmma_fp16_fp32", "shape": "64x32x16", "tile_k": 32, "stages": 2}
+MMA = {
+    "intrinsic": "mma_fp16_fp32",
+    "shape": "16x8x16",
+    "frags_n": 2,
+    "warps_m": 2,
+    "tile_k": 32,
+    "stages": 2,
+}
+WMMA = {"intrinsic": "wmma_fp16_fp32", "shape": "16x16x16", "warps_n": 2, "tile_k": 32, "stages": 3}
+DENSE = "dense:m=100,n=56,k=200"
+GRID = "dense:m=500,n=120,k=104"
+CONV = "conv2d:n=2,c=32,h=7,w=8,k=32,r=3,s=3,pad=1"
+ONLY_C = "i=n,p,q j=k k=c"
+
+CASES = {
+    "tma": (DENSE, WGMMA, {"loader_a": "tma", "loader_b": "tma"}),
+    "tma into mma": (DENSE, MMA, {"loader_a": "tma", "pipeline": "specialised"}),
+    "im2col": (CONV, WGMMA, {"loader_a": "im2col"}),
+    "strided im2col": (
+        CONV + ",stride=2,dilation=2x1",
+        {**WGMMA, "swap": 1, "shape": "64x16x16"},
+        {"loader_b": "im2col"},
+    ),
+    "im2col past the end of k": (CONV, {**WGMMA, "tile_k": 64}, {"loader_a": "im2col"}),
+    "ragged channels": (CONV.replace("c=32", "c=40"), {**WGMMA, "mapping": ONLY_C}, {"loader_a": "im2col"}),
+    "box": (CONV, {**WGMMA, "box": 1}, {"loader_a": "tma", "tile": "box"}),
+    "halo": (CONV, {**WGMMA, "halo": 1}, {"loader_a": "halo"}),
+    "dilated halo": (CONV + ",dilation=2", {**MMA, "halo": 1}, {"loader_a": "halo"}),
+    "one misaligned operand": (
+        "dense:m=64,n=33,k=64,layout=nn",
+        WGMMA,
+        {"loader_a": "tma", "loader_b": "gather"},
+    ),
+    "cp.async into wgmma": ("dense:m=64,n=32,k=100", WGMMA, {"loader_a": "cp.async-8"}),
+    "cp.async of 16": (DENSE, WMMA, {"loader_a": "cp.async-16", "pipeline": "cooperative"}),
+    "cp.async of 4": ("dense:m=40,n=40,k=102", WMMA, {"loader_a": "cp.async-4"}),
+    "gather": ("dense:m=40,n=40,k=101", WMMA, {"loader_a": "gather", "loader_b": "gather"}),
+    "one stage": (DENSE, {**WMMA, "stages": 1}, {"pipeline": "cooperative"}),
+    "packed for TMA": (
+        "dense:m=65,n=33,k=67",
+        {**WGMMA, "inline_a": 0, "inline_b": 0},
+        {"loader_a": "tma", "pack": "ab"},
+    ),
+    "channels first, packed": (
+        CONV + ",layout=nchw",
+        {**WGMMA, "mapping": ONLY_C, "inline_a": 0},
+        {"loader_a": "im2col"},
+    ),
+    "channels first, direct": (CONV + ",layout=nchw", WGMMA, {"loader_a": "gather", "pack": "none"}),
+    "fused taps": (
+        "conv2d:n=1,c=3,h=14,w=18,k=32,r=5,s=5,stride=2,pad=2",
+        {**WGMMA, "mapping": "i=n,p,q j=k k=s,c", "tile_k": 16, "inline_a": 0},
+        {"loader_a": "im2col"},
+    ),
+    "merged groups": (CONV + ",groups=8", {**WGMMA, "merge": 8}, {"loader_a": "im2col", "groups": "merged"}),
+    "merged depthwise": (
+        "depthwise_conv2d:n=2,c=64,h=4,w=8,r=3,s=3,pad=1",
+        {**WGMMA, "merge": 32, "halo": 1},
+        {"loader_a": "halo"},
+    ),
+    "split across warps": (DENSE, {**MMA, "warps_k": 2}, {"split": "warps"}),
+    "split across a cluster": (
+        DENSE + ",epilogue=bias+gelu",
+        {**WGMMA, "split_k": 3, "split_mode": "cluster"},
+        {"split": "cluster"},
+    ),
+    "split through scratch": (
+        DENSE + ",epilogue=residual",
+        {**WMMA, "split_k": 2, "split_mode": "scratch"},
+        {"split": "scratch"},
+    ),
+    "direct store": (DENSE + ",epilogue=scale+silu", {**MMA, "store": "direct"}, {"store": "direct"}),
+    "TMA store": (DENSE + ",epilogue=bias+relu", {**WGMMA, "store": "tma"}, {"store": "tma"}),
+    "transposed TMA store": (DENSE, {**WGMMA, "store": "tma", "swap": 1}, {"store": "tma-transposed"}),
+    "persistent": (
+        GRID,
+        {**WGMMA, "persistent": 1, "raster": 4, "store": "tma", "shape": "64x48x16"},
+        {"order": "persistent"},
+    ),
+    "persistent and staged": (
+        GRID,
+        {**WGMMA, "persistent": 1, "stages": 3},
+        {"order": "persistent", "store": "staged"},
+    ),
+    "persistent multicast": (GRID, {**WGMMA, "persistent": 1, "multicast": "b2"}, {"multicast": "b2"}),
+    "multicast both ways": (GRID, {**WGMMA, "multicast": "ab2"}, {"multicast": "ab2"}),
+    "multicast im2col": (CONV, {**WGMMA, "multicast": "a2", "shape": "64x16x16"}, {"loader_a": "im2col"}),
+}
+
+
+@pytest.mark.parametrize(("workload", "knobs", "parts"), CASES.values(), ids=CASES)
+def test_part_is_chosen_and_right(workload, knobs, parts):
+    plan = plainest_plan(workload, device=TWO_SMS if knobs.get("persistent") else H100, **knobs)
+    assert parts.items() <= plan.parts().items()
+    assert verify(plan) is None
+    if nvrtc_available():
+        assert "serialized" not in compile_source(generate(plan).source, plan.device.arch).log
+
+
+def test_cards_without_cp_async_load_vectors_through_registers():
+    plan = plainest_plan(DENSE, device=MODELS["t4"], **WMMA)
+    assert plan.parts()["loader_a"] == "vector"
+    assert verify(plan) is None
+
+
+@pytest.mark.parametrize("out_dtype", ["fp32", "bf16", "fp8", "fp64"])
+@pytest.mark.parametrize("store", ["staged", "direct"])
+def test_output_casts(out_dtype, store):
+    assert verify(plainest_plan(DENSE + ",epilogue=bias", out_dtype=out_dtype, store=store, **MMA)) is None
+
+
+def test_a_matmul_written_afresh_gets_wgmma_and_tma():
+    left = te.placeholder((96, 128), "float16", "int")  # names that C++ would refuse
+    right = te.placeholder((64, 128), "float16", "shared")
+    depth = te.reduce_axis((0, 128), "for")
+
+    def element(across, lane):
+        return te.sum(
+            right[across, depth].astype("float32") * left[lane, depth].astype("float32"), axis=depth
+        )
+
+    plan = plainest_plan(from_te(te.compute((64, 96), element)), store="tma", **WGMMA)
+    source = generate(plan).source
+    assert (plan.parts()["loader_a"], plan.parts()["loader_b"]) == ("tma", "tma")
+    assert "wgmma.mma_async" in source
+    assert "cp.async.bulk.tensor" in source
+    assert verify(plan) is None
+    if nvrtc_available():
+        assert compile_source(source, "sm_90a").cubin
+
+
+def test_producers_and_consumers_of_a_users_operator_are_fused():
+    x = te.placeholder((40, 70), "int8", "x")
+    scale = te.placeholder((70,), "float32", "scale")
+    w = te.placeholder((70, 24), "float32", "w")
+    scaled = te.compute((40, 70), lambda i, k: (x[i, k].astype("float32") * scale[k] / 64).astype("float16"))
+    narrowed = te.compute((70, 24), lambda k, j: w[k, j].astype("float16"))
+    k = te.reduce_axis((0, 70), "k")
+    total = te.compute(
+        (40, 24),
+        lambda i, j: te.sum(scaled[i, k].astype("float32") * narrowed[k, j].astype("float32"), axis=k),
+    )
+    plan = plainest_plan(from_te(te.compute((24, 40), lambda j, i: te.tanh(total[i, j] / 8))), **MMA)
+    assert len(generate(plan).launches) == 1
+    assert verify(plan) is None
+
+
+@pytest.mark.parametrize(
+    ("layout", "knobs", "blocks", "accumulators"),
+    [("nt", {"tile_k": 32, "row_pad": 8}, 125, 1), ("nn", {"tile_k": 64, "frags_n": 5}, 25, 5)],
+)
+def test_the_space_holds_amos_published_schedules(layout, knobs, blocks, accumulators):
+    workload = f"dense:m=32,n=1000,k=2048,layout={layout}"
+    plan = plainest_plan(workload, accumulate="fp16", intrinsic="wmma_fp16_fp16", shape="32x8x16", **knobs)
+    assert (plan.blocks, plan.threads, plan.depth.size) == (blocks, 32, knobs["tile_k"])
+    assert plan.accumulator_registers == accumulators * plan.intrinsic.accumulator_registers
+    assert layout == "nn" or plan.a.tile.pitch_bytes == plan.b.tile.pitch_bytes == 2 * 40
+    assert verify(plan) is None
+    if nvrtc_available():
+        assert compile_source(generate(plan).source, "sm_90a").cubin

@@ -1,0 +1,69 @@
+import itertools
+import random
+
+import pytest
+
+from amos_py.core._constraints import AtMost, OneOf, Product, Rule, Select, Sum
+from amos_py.core._space import Space
+from amos_py.search import CDParamGenerator, FlipFlopParamGenerator, ParamGenerator
+
+BYTES = {"half": 2, "float": 4}
+
+
+def make_space(seed):
+    rng = random.Random(seed)
+    rows = frozenset(row for row in itertools.product(BYTES, range(1, 5)) if rng.random() < 0.7)
+    limit = rng.randint(30, 90)
+    knobs = [
+        ParamGenerator("type", BYTES),
+        CDParamGenerator("m", (1, 2, 4, 8)),
+        FlipFlopParamGenerator("pad"),
+        CDParamGenerator("n", (1, 2, 3, 4)),
+        CDParamGenerator("stages", (1, 2, 3, 4)),
+    ]
+    definitions = [
+        Select("size", ("type",), BYTES),
+        Sum("pitch", ("n", "pad")),
+        Product("bytes", ("size", "m", "pitch", "stages")),
+    ]
+    checks = [
+        AtMost("too large", ("bytes",), limit),
+        OneOf("not listed", ("type", "stages"), rows),
+        Rule("odd", ("m", "n"), lambda m, n: (m + n + seed) % 3 != 0),
+    ]
+    valid = {
+        (kind, m, pad, n, stages)
+        for kind, m, pad, n, stages in itertools.product(*(knob.choices for knob in knobs))
+        if BYTES[kind] * m * (n + pad) * stages <= limit and (kind, stages) in rows and (m + n + seed) % 3
+    }
+    return Space(knobs, definitions, checks), valid
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_solver_agrees_with_brute_force(seed):
+    space, valid = make_space(seed)
+    assert sorted(space.solutions()) == sorted(valid)
+    rng = random.Random(seed)
+    for stages in (1, 2, 3, 4):
+        config = space.sample(rng, {"stages": stages})
+        matching = {point for point in valid if point[-1] == stages}
+        assert config in matching if matching else config is None
+
+
+def test_neighbours_are_valid_and_near():
+    space, valid = make_space(0)
+    rng = random.Random(0)
+    start = space.sample(rng)
+    neighbours = [config for _ in range(200) if (config := space.neighbour(start, rng))]
+    assert set(neighbours) <= valid - {start}
+    moved = [sum(old != new for old, new in zip(start, config, strict=True)) for config in neighbours]
+    assert sorted(moved)[len(moved) // 2] == 1
+
+
+def test_a_schedule_from_another_space_is_refused():
+    space, valid = make_space(0)
+    schedule = space.schedule(min(valid))
+    assert space.config(schedule) == min(valid)
+    assert space.config({**schedule, "m": 8, "n": 4, "stages": 4}) is None
+    assert space.config({**schedule, "m": 5}) is None
+    assert space.config({**schedule, "extra": 1}) is None
