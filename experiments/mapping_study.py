@@ -25,19 +25,21 @@ import amos_py as amos
 LAYERS = ("C0", "C5", "C11")
 # A few trials cannot keep the compile workers busy, so several searches share them.
 SEARCHES_AT_ONCE = 6
-# The usual annealing takes seconds before its first trial, and there are 147 searches.
-SHORT_ANNEALING = {"chains": 8, "first_steps": 32}
+# The usual annealing takes seconds before its first trial, and there are 144 searches.
+SHORT_ANNEALING = {"chains": 6, "first_steps": 24}
+# The best of 48 short searches would beat one short search by luck alone, so im2col gets a full one.
+IM2COL_TRIALS = 32
 
 
 def study(flags: argparse.Namespace) -> Iterator[Study]:
-    results: Study = {"trials": flags.trials, "layers": []}
+    results: Study = {"trials": flags.trials, "im2col_trials": max(flags.trials, IM2COL_TRIALS), "layers": []}
     for layer in flags.only:
         workload = resnet18_layer(layer, flags.batch)
         names = [mapping["name"] for mapping in amos.mappings(workload, device=flags.device, rule=flags.rule)]
         im2col = max(names, key=len)  # it alone takes every loop
         threads = ThreadPoolExecutor(SEARCHES_AT_ONCE)
         try:
-            rows = list(threads.map(partial(tune_mapping, workload, flags, results), names))
+            rows = list(threads.map(partial(tune_mapping, workload, im2col, flags, results), names))
         finally:
             threads.shutdown(cancel_futures=True)
         if not any(row["latency_us"] for row in rows):
@@ -46,13 +48,15 @@ def study(flags: argparse.Namespace) -> Iterator[Study]:
         yield results
 
 
-def tune_mapping(workload: str, flags: argparse.Namespace, results: Study, mapping: str) -> dict[str, Any]:
+def tune_mapping(
+    workload: str, im2col: str, flags: argparse.Namespace, results: Study, mapping: str
+) -> dict[str, Any]:
     try:
         result = amos.tune(
             workload,
             fix={"mapping": mapping},
-            set=SHORT_ANNEALING,
-            trials=flags.trials,
+            set=None if mapping == im2col else SHORT_ANNEALING,
+            trials=results["im2col_trials" if mapping == im2col else "trials"],
             device=flags.device,
             db=flags.db,
             progress=False,
@@ -87,7 +91,8 @@ def present(results: Study) -> Figure:
         axes.grid(axis="y", color="#eeeeee")
         use_log_scale(axes, "x")
         axes.set_title(layer["name"], fontsize=10)
-    title = f"Best of {results['trials']} trials for each mapping, {caption(results)}"
+    title = f"Best of {results['trials']} trials for each mapping ({results['im2col_trials']} for im2col)"
+    title += f", {caption(results)}"
     figure.suptitle(title, fontsize=11)
     figure.supxlabel(f"{results['latency_source']} latency (us)", fontsize=10)
     headers = ["layer", "mappings", "best mapping", "best us", "im2col us", "im2col / best", "worst us"]

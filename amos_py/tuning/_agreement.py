@@ -12,8 +12,8 @@ from ..runtime._measurer import Measurer
 from ..tensorization_phases._plan import Plan
 from ._emulator_pool import EmulatorPool
 
-# The whole grid is emulated, which for more than this would take minutes.
-MOST_OPERATIONS = 1 << 30
+# The whole grid is emulated, which for more than this takes more than some seconds.
+MOST_OPERATIONS = 1 << 27
 MOST_TRAFFIC_BYTES = 8 << 20
 
 
@@ -39,7 +39,8 @@ def _disagreement(operator: Operator, plan: Plan, inputs: list[np.ndarray], on_g
     except AmosError as error:
         return f"the emulator refuses what the GPU ran: {error}"
     is_float = not np.issubdtype(on_gpu.dtype, np.integer)
-    tolerance = reference(operator, inputs)[1] if is_float else 0
+    # Each may be one tolerance from the exact result, on opposite sides: a sum near a tie rounds either way.
+    tolerance = 2 * reference(operator, inputs)[1] if is_float else 0
     ours, theirs = emulated.astype(np.float64).ravel(), on_gpu.astype(np.float64).ravel()
     with np.errstate(invalid="ignore"):
         differs = ~((ours == theirs) | (np.abs(ours - theirs) <= tolerance))  # a NaN differs from anything

@@ -15,10 +15,10 @@ from ..operators._suite import Case
 from ..search._records import Records
 from ._error_text import one_line
 from ._host_memory import PeakMemory
+from ._interpreter import search_settings
 from ._measured import MeasuredEvaluator
 from ._options import SearchOptions
 from ._progress import is_terminal, say
-from ._proposer import quick_thread_switches
 from ._tune import Tuning
 from ._workloads import Workload
 
@@ -48,7 +48,7 @@ def bench_cases(
 ) -> dict[str, Any]:
     started = time.perf_counter()
     rows: list[dict[str, Any]] = []
-    with PeakMemory() as memory, quick_thread_switches():
+    with PeakMemory() as memory, search_settings:
 
         def report() -> dict[str, Any]:
             summary = {

@@ -1,22 +1,36 @@
 """A strategy at work in a thread of its own, so that meanwhile trials are committed and Ctrl-C is heard."""
 
-import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
+from functools import partial
 
 from ..core._space import Config
 from ..core._trial import Trial
-from ..search import EntryGenerator
+from ..search import make_strategy
+from ..tensorization_phases import CUDAScheduleGenerator
+from ._options import SearchOptions
 
-_SWITCH_INTERVAL_SECONDS = 0.0005
+# Searches in several threads would only slow each other down by fighting over the GIL.
+_one_proposal_at_a_time = threading.Lock()
+
+
+class _Abandoned(BaseException):
+    """Ends a proposal that nobody waits for. A strategy's own `except Exception` lets it through."""
 
 
 class Proposer:
-    def __init__(self, strategy: EntryGenerator) -> None:
-        self._strategy = strategy
+    def __init__(self, generator: CUDAScheduleGenerator, options: SearchOptions) -> None:
+        self._is_abandoned = threading.Event()
+        self._strategy = make_strategy(
+            options.strategy,
+            generator.space,
+            seed=options.seed,
+            features=partial(_unless_abandoned, self._is_abandoned, generator.features),
+            prior=generator.predict_us if options.prior == "analytic" else None,
+            options=options.settings,
+        )
         self._untold: list[Trial] = []
         self.pending: Future[list[Config]] | None = None
         self.seconds = 0.0
@@ -40,12 +54,17 @@ class Proposer:
         proposal, self.pending = self.pending, None
         return proposal.result()
 
+    def abandon(self) -> None:
+        """For good. A pending proposal stops at its next look at a candidate, and leaves us the GIL."""
+        self._is_abandoned.set()
+
     def _propose(self, proposal: Future[list[Config]], untold: list[Trial], count: int) -> None:
-        started = time.perf_counter()
         try:
-            if untold:
-                self._strategy.tell(untold)
-            configs = self._strategy.ask(count)
+            with _one_proposal_at_a_time:
+                started = time.perf_counter()
+                if untold:
+                    self._strategy.tell(untold)
+                configs = self._strategy.ask(count)
         except BaseException as error:
             proposal.set_exception(error)
         else:
@@ -53,15 +72,9 @@ class Proposer:
             proposal.set_result(configs)
 
 
-@contextmanager
-def quick_thread_switches() -> Iterator[None]:
-    """A busy strategy would hold up the threads that feed the workers by 5 ms at each of their steps."""
-    usual_seconds = sys.getswitchinterval()
-    if usual_seconds < 2 * _SWITCH_INTERVAL_SECONDS:  # an outer caller has done it, and will undo it
-        yield
-        return
-    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(usual_seconds)
+def _unless_abandoned(
+    is_abandoned: threading.Event, features: Callable[[Config], list[float]], config: Config
+) -> list[float]:
+    if is_abandoned.is_set() or not threading.main_thread().is_alive():
+        raise _Abandoned
+    return features(config)

@@ -57,7 +57,7 @@ class TuneResult:
                 {"failure": str(kind), "count": count, "first_reason": first_reasons[kind]}
                 for kind, count in Counter(trial.failure for trial in failed).most_common()
             ],
-            "stopped_by": str(self.stopped_by),
+            "stopped_by": self.stopped_by,
             "seconds": self.seconds,
             "stage_seconds": dict(self._stage_seconds),
             "floor_us": self.floor_us,

@@ -16,8 +16,9 @@ from ..search import make_strategy
 from ..search._records import Run, Stop, Winner
 from ..tensorization_phases import CUDAScheduleGenerator
 from ._evaluator import Evaluator, Finalist
+from ._interpreter import search_settings
 from ._options import SearchOptions
-from ._proposer import Proposer, quick_thread_switches
+from ._proposer import Proposer
 
 # A strategy takes about as long to propose one candidate as to propose a batch.
 MIN_BATCH, MAX_BATCH = 16, 32
@@ -47,15 +48,7 @@ class Search:
         self._evaluator = evaluator
         self._run = run
         self._options = options
-        strategy = make_strategy(
-            options.strategy,
-            generator.space,
-            seed=options.seed,
-            features=generator.features,
-            prior=generator.predict_us if options.prior == "analytic" else None,
-            options=options.settings,
-        )
-        self._proposer = Proposer(strategy)
+        self._proposer = Proposer(generator, options)
         self._trials: dict[Config, Trial] = {}
         for trial in run.trials():
             if (config := generator.space.config(trial.schedule)) is not None:
@@ -96,7 +89,7 @@ class Search:
         in_flight: dict[Future[Outcome], Config] = {}
         is_used_up = False
         try:
-            with quick_thread_switches():
+            with search_settings:
                 while True:
                     if not is_used_up and len(in_flight) <= IN_FLIGHT_PER_JOB * self._evaluator.jobs:
                         self.propose_ahead(trial_limit, len(in_flight))
@@ -115,6 +108,10 @@ class Search:
         finally:
             if in_flight:
                 self._evaluator.cancel_pending()
+
+    def stop_proposing(self) -> None:
+        """There will be no further `advance`."""
+        self._proposer.abandon()
 
     def choose_winner(self, stopped_by: Stop) -> Winner:
         """Verify and time the best again. The least figure of a noisy search flatters its kernel."""

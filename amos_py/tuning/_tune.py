@@ -99,7 +99,10 @@ class Tuning:
                 if is_all_proposed:
                     when_idle()
 
-            return search.advance(options.trials, deadline, on_progress)
+            try:
+                return search.advance(options.trials, deadline, on_progress)
+            finally:
+                search.stop_proposing()
 
     def _result(self, winner: Winner, started: float, *, verified: bool = True) -> TuneResult:
         operator, evaluator = self.operator, self._evaluator
@@ -128,7 +131,7 @@ class Tuning:
             tflops=operator.operations / winner.latency_us / 1e6,
             trials=tuple(self._run.trials()),
             new_trials=len(new),
-            stopped_by=winner.stopped_by,
+            stopped_by=winner.stopped_by.value,
             seconds=time.perf_counter() - started,
             _program=winner.program,
             _verified_trials=sum(not trial.failure for trial in new) if evaluator.verifies_trials else 0,

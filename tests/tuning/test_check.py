@@ -55,7 +55,7 @@ def test_a_suite_skips_what_the_instruction_cannot_do(gpu, tmp_path):
 def test_the_emulator_is_compared_with_the_gpu(gpu, dtype, output_error, wrong):
     gpu.jobs, gpu.output_error = 1, output_error
     summary = amos.check(DENSE, dtype=dtype, samples=3, emulate=2, jobs=1, progress=False)
-    assert (summary["checked"], summary["emulated"], summary["wrong"]) == (3, 2, wrong)
+    assert (summary["checked"], summary["emulated"], summary["wrong"]) == (3, 2, wrong), summary["failures"]
     assert all("elements differ" in failure["reason"] for failure in summary["failures"])
 
 

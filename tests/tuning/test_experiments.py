@@ -49,7 +49,7 @@ def test_the_mapping_study_tunes_each_mapping(gpu, run_script, tmp_path, monkeyp
     assert "2 of 2" in run_script("mapping_study", "--only", "C11", "--trials", 2)
     (layer,) = json.loads((tmp_path / "mapping_study.json").read_text())["layers"]
     assert layer["im2col"] == "i=n,p,q j=k k=r,s,c"
-    assert len(gpu.submitted) == 4
+    assert len(gpu.submitted) == 2 + 32
 
 
 def test_the_headline_table_and_chart_come_from_a_bench_file(gpu, run_script, tmp_path):

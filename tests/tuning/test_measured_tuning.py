@@ -1,4 +1,6 @@
 import _thread
+import gc
+import sys
 import time
 
 import pytest
@@ -86,10 +88,12 @@ def test_with_no_trials_the_analytic_model_picks_and_falls_to_its_next_pick(gpu)
     assert tune(trials=3).new_trials == 3
 
 
-def test_the_time_limit_is_kept(gpu):
+def test_the_time_limit_is_kept_and_the_interpreter_left_as_it_was(gpu):
     tune(trials=1)  # imports are not under test
     gpu.trial_seconds = 0.05
+    interpreter = sys.getswitchinterval(), gc.get_threshold()
     result = tune(trials=10**6, time=1.5)
+    assert (sys.getswitchinterval(), gc.get_threshold()) == interpreter
     assert result.stopped_by == "time"
     assert 1.0 < result.seconds < 2.0
 
