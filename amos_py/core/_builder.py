@@ -144,9 +144,7 @@ class KernelBuilder:
     ) -> BuiltKernel:
         regions = regions or {}
         body = _sequence(self._scopes.pop())
-        body = tirx.AttrStmt(
-            0, "tirx.launch_bounds_min_blocks_per_sm", as_expr(resident_blocks, "int32"), body
-        )
+
         axes = (
             (self._thread_var, "threadIdx.x", self._threads),
             (self._block_var, "blockIdx.x", self._blocks),
@@ -160,6 +158,7 @@ class KernelBuilder:
                 "calling_conv": _DEVICE_KERNEL_CONVENTION,
                 "tirx.is_global_func": True,
                 "tirx.noalias": True,
+                "tirx.launch_bounds_min_blocks_per_sm": resident_blocks,
                 "tirx.kernel_launch_params": ["blockIdx.x", "threadIdx.x"],
             }
         )

@@ -20,7 +20,7 @@ class Demand(NamedTuple):
     # The device.
     cycle_us: float
     sm_share: float  # of the SMs, those that have work
-    is_hopper: float
+    is_outrun: float  # by wgmma, which this card has for this type
     dram_us: float  # to move the main kernel's traffic at full bandwidth
     l2_scale: float  # DRAM bandwidth for each SM, relative to an H100's
     # The grid.
@@ -164,7 +164,7 @@ def demand_of(plan: Plan) -> Demand:
     return Demand(
         cycle_us=1e-3 / device.clock_ghz,
         sm_share=min(work, plan.usable_sms) / device.sm_count,
-        is_hopper=device.has_tma,
+        is_outrun=device.has_tma and dag.dtype != "fp64",
         dram_us=_dram_bytes(plan) / bytes_per_us,
         l2_scale=min(device.bandwidth_tb_s / device.sm_count / (3.0 / 132), 1),
         tiles_per_sm=-(-work // plan.usable_sms),

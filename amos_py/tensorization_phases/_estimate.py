@@ -73,7 +73,7 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     """Plain arithmetic, so that a Demand of arrays gives an array."""
     d, c = demand, costs
     synchronous = 1 - d.is_wgmma
-    slowdown = d.is_wgmma * c.wgmma_slowdown + synchronous * (1 + d.is_hopper * (c.mma_slowdown - 1))
+    slowdown = d.is_wgmma * c.wgmma_slowdown + synchronous * (1 + d.is_outrun * (c.mma_slowdown - 1))
     slowdown *= (1 + d.is_wmma * (c.wmma_slowdown - 1)) * (
         1 + (1 - d.is_dense_instruction) * c.narrow_slowdown
     )

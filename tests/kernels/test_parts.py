@@ -110,6 +110,12 @@ def test_part_is_chosen_and_right(workload, knobs, parts):
         assert "serialized" not in compile_source(generate(plan).source, plan.device.arch).log
 
 
+def test_the_compiler_is_told_how_many_blocks_must_fit_an_sm():
+    plan = plainest_plan("dense:m=4096,n=4096,k=256", **WGMMA)
+    assert plan.resident_blocks > 1
+    assert f"__launch_bounds__(160, {plan.resident_blocks})" in generate(plan).source
+
+
 def test_cards_without_cp_async_load_vectors_through_registers():
     plan = plainest_plan(DENSE, device=MODELS["t4"], **WMMA)
     assert plan.parts()["loader_a"] == "vector"

@@ -24,8 +24,8 @@ _LONG_SHOT_HEAT = 20
 @dataclass(frozen=True)
 class AnnealingOptions:
     chains: int = 32
-    steps: int = 40  # of each chain, in each round
-    first_steps: int = 160  # the first round starts cold
+    steps: int = 24  # of each chain, in each round
+    first_steps: int = 128  # the first round starts cold
     temperature: float = 0.15  # at first, a move to a point 16% slower is taken one time in e
     final_temperature: float = 0.01
     mapping_temperature: float = 0.05  # a mapping that promises to be 5% slower gets 1/e of the trials

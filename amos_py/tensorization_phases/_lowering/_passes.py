@@ -17,6 +17,7 @@ from ._loaders import gather
 from ._points import Evaluator, Point, digits, fused_point, in_bytes
 
 _THREADS = 256
+_RESIDENT_BLOCKS = 4  # leaves a thread 64 registers
 _MAX_VECTOR = 32  # elements
 _SECTOR_BYTES = 32
 
@@ -41,7 +42,7 @@ def reduction_kernel(plan: Plan, reduction: Reduction, number: int) -> BuiltKern
     with builder.when(all_of(outer.valid, equal(lane, 0))):
         offset = in_bytes(index, reduction.result.bits)
         builder.call(store_global(1, dtype), builder.pointer(reduction.result.name), offset, total.at(0))
-    return builder.finish()
+    return builder.finish(resident_blocks=_RESIDENT_BLOCKS)
 
 
 def _vector_length(pack: Pack) -> int:
@@ -59,7 +60,7 @@ def pack_kernel(plan: Plan, packs: Sequence[Pack]) -> BuiltKernel:
         with builder.when(all_of(index >= 0, index < vectors)):
             _pack_vector(builder, plan, pack, below(index, vectors))
         first += count
-    return builder.finish()
+    return builder.finish(resident_blocks=_RESIDENT_BLOCKS)
 
 
 def _pack_vector(builder: KernelBuilder, plan: Plan, pack: Pack, index: Index) -> None:

@@ -1,0 +1,110 @@
+"""Fit the analytic model's costs to the measured trials in some records, and print them.
+
+    python tools/fit_costs.py --device h200 RECORDS.db ...
+
+Paste the result into `Costs`, in amos_py/tensorization_phases/_estimate.py.
+"""
+
+import argparse
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.stats import spearmanr
+
+from amos_py.hw_abstraction._devices import MODELS, Device
+from amos_py.operators import parse_workload
+from amos_py.tensorization_phases import CUDAScheduleGenerator
+from amos_py.tensorization_phases._demand import Demand, demand_of
+from amos_py.tensorization_phases._estimate import Costs, latency_us
+
+Task = tuple[str, str, str, str]  # workload, dtype, accumulate, out_dtype
+Measurement = tuple[Task, dict[str, Any], float]
+
+_QUERY = """SELECT workload, dtype, accumulate, out_dtype, schedule, latency_us FROM trials
+JOIN runs ON runs.id = run_id JOIN tasks ON tasks.id = task_id
+WHERE latency_source = 'measured' AND latency_us AND workload NOT LIKE 'custom:%'"""
+_SLOWEST_KEPT = 3.0  # beyond this many times a task's best, timing was cut short
+_OFFSET_FORGIVEN = 0.6  # a task's mean error changes no ranking
+_PULL_TO_PRESENT_COSTS = 0.06
+
+
+def read(path: Path) -> Iterator[Measurement]:
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+        for workload, dtype, accumulate, out_dtype, schedule, measured_us in connection.execute(_QUERY):
+            yield (workload, dtype, accumulate, out_dtype), json.loads(schedule), measured_us
+
+
+class Trials:
+    def __init__(self, measurements: Iterable[Measurement], device: Device) -> None:
+        by_task = defaultdict(list)
+        for task, schedule, measured_us in measurements:
+            by_task[task].append((schedule, measured_us))
+        rows = []
+        for number, (task, trials) in enumerate(by_task.items()):
+            generator = CUDAScheduleGenerator(parse_workload(*task), device)
+            best_us = min(measured_us for _, measured_us in trials)
+            for schedule, measured_us in trials:
+                config = generator.space.config(schedule)
+                if config and measured_us < _SLOWEST_KEPT * best_us:
+                    rows.append((number, measured_us, best_us, *demand_of(generator.plan(config))))
+        tasks, self.measured_us, best, *columns = np.array(rows, float).T
+        self.tasks = np.unique(tasks, return_inverse=True)[1]
+        self.demand = Demand(*columns)
+        self.weights = best / self.measured_us / np.sqrt(np.bincount(self.tasks)[self.tasks] / 50)
+
+    def errors(self, costs: Costs) -> np.ndarray:
+        errors = np.log(latency_us(self.demand, costs) / self.measured_us)
+        offsets = np.bincount(self.tasks, errors) / np.bincount(self.tasks)
+        return (errors - _OFFSET_FORGIVEN * offsets[self.tasks]) * self.weights
+
+    def describe(self, costs: Costs) -> str:
+        predicted_us = latency_us(self.demand, costs)
+        pairs = [
+            (predicted_us[self.tasks == task], self.measured_us[self.tasks == task])
+            for task in set(self.tasks)
+        ]
+        share = np.exp(
+            np.mean([np.log(measured.min() / measured[guess.argmin()]) for guess, measured in pairs])
+        )
+        correlation = np.nanmean([spearmanr(*pair).statistic for pair in pairs])
+        error = np.median(np.abs(predicted_us / self.measured_us - 1))
+        return (
+            f"median error {error:.1%}, rank correlation {correlation:.2f}, its pick {share:.1%} of the best"
+        )
+
+
+def fit(trials: Trials) -> Costs:
+    present = asdict(Costs())
+
+    def scaled(logs: np.ndarray) -> Costs:
+        return Costs(*(np.array(list(present.values())) * np.exp(logs)).tolist())
+
+    def residuals(logs: np.ndarray) -> np.ndarray:
+        return np.concatenate([trials.errors(scaled(logs)), _PULL_TO_PRESENT_COSTS * logs])
+
+    start = np.zeros(len(present))
+    return scaled(
+        least_squares(residuals, start, bounds=(-3, 3), loss="soft_l1", f_scale=0.08, max_nfev=60).x
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("records", type=Path, nargs="+")
+    parser.add_argument("--device", choices=MODELS, required=True, help="the card that measured them")
+    flags = parser.parse_args()
+    found = Trials(
+        (measurement for path in flags.records for measurement in read(path)), MODELS[flags.device]
+    )
+    fitted = fit(found)
+    print(f"before: {found.describe(Costs())}\nafter: {found.describe(fitted)}")
+    for name, value in asdict(fitted).items():
+        print(f"    {name}: float = {value:.3g}")
