@@ -44,6 +44,7 @@ class Demand(NamedTuple):
     shared_read_bytes: float
     landing_bytes: float
     l2_bytes: float
+    narrowest_panel_bytes: float
     tma_copies: float
     tma_lines: float
     im2col_lines: float
@@ -79,7 +80,6 @@ class Demand(NamedTuple):
     raster: float
     warps_k: float
     transposed_operands: float
-    narrowest_panel_bytes: float
 
 
 def _bank_conflicts(operand: OperandPlan) -> int:

@@ -17,11 +17,14 @@ class Costs:
 
     launch_us: float = 1.3
     cluster_launch_us: float = 0.3
+    warp_launch_us: float = 0.01
     other_launch_us: float = 1.6
     start: float = 500
+    stage_set_up: float = 10
     load_latency: float = 1100
     gather_latency: float = 900
     dram_slowdown: float = 1.08
+    narrow_line_slowdown: float = 0.02
     wgmma_slowdown: float = 0.95
     mma_slowdown: float = 1.4  # on Hopper, where only wgmma reaches the full rate
     wmma_slowdown: float = 1.15  # beyond that of mma.sync
@@ -30,6 +33,8 @@ class Costs:
     shared_byte: float = 1 / 128
     landing_byte: float = 1 / 64
     l2_byte: float = 1 / 28
+    shared_contention: float = 0.03  # even traffic that is hidden costs power, and so clock speed
+    l2_contention: float = 0.03
     tma_line: float = 1.0
     im2col_line: float = 0.5
     tma_copy: float = 40
@@ -38,6 +43,7 @@ class Costs:
     index_term: float = 0.15
     lone_warp_slowdown: float = 4  # a warp cannot issue as fast as the four schedulers together
     step: float = 60
+    loop_turn: float = 10
     block_barrier: float = 40
     multicast_step: float = 30
     instruction: float = 18
@@ -85,7 +91,8 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     landing = d.landing_bytes * c.landing_byte
     tma = d.tma_lines * c.tma_line + d.im2col_lines * c.im2col_line
     l2 = d.l2_bytes * c.l2_byte * d.sm_share / d.l2_scale * d.mean_tiles_per_sm / d.tiles_per_sm
-    busy_step = _slowest(2 * c.sharpness, tensor, shared, issue, landing, tma, l2)
+    contention = shared * c.shared_contention + l2 * c.l2_contention
+    busy_step = _slowest(2 * c.sharpness, tensor, shared, issue, landing, tma, l2) + contention
 
     # One block by itself: few warps leave units idle, and few stages leave it waiting for memory.
     multiplying = _slowest(
@@ -94,7 +101,12 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
         shared,
         d.instructions * (synchronous * c.instruction + d.is_wgmma * c.wgmma_instruction),
     )
-    multiplying += c.step + (1 - d.specialised) * c.block_barrier + d.multicast * c.multicast_step
+    multiplying += (
+        c.step
+        + c.loop_turn / d.unroll
+        + (1 - d.specialised) * c.block_barrier
+        + d.multicast * c.multicast_step
+    )
     loading = issue * c.lone_warp_slowdown / d.loader_warps + d.tma_copies * c.tma_copy
     loading += (d.register_vectors > 0) * c.gather_latency
     round_trip = c.load_latency + landing + loading + multiplying * (1 + d.is_wgmma * (d.stages > 1))
@@ -117,18 +129,19 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
         d.scratch_splits > 0
     ) * c.scratch_reduction + d.scratch_splits * d.outputs * 4 * c.scratch_byte
 
-    start = c.start + c.load_latency + landing + loading
+    start = c.start + c.load_latency + landing + loading + d.specialised * d.stages * c.stage_set_up
     rounds = -(-d.tiles_per_sm // d.resident)
     restarts = (1 - d.persistent) * (rounds - 1) * (start + c.block_turnover)
     chained = rounds * (d.steps * chained_step + chained_end) + restarts - chained_end
     busy = d.tiles_per_sm * d.steps * busy_step + (d.tiles_per_sm - 1) * busy_end * (1 - d.persistent * 0.5)
-    dram = d.dram_us / d.cycle_us * c.dram_slowdown
+    dram = d.dram_us / d.cycle_us * (c.dram_slowdown + c.narrow_line_slowdown * 128 / d.narrowest_panel_bytes)
     cycles = start + _slowest(2 * c.sharpness, chained, busy, dram) + chained_end
 
     packing = _slowest(c.sharpness, d.pack_us * c.pack_slowdown, d.pack_gathers * c.pack_gather * d.cycle_us)
     launches = (
         c.launch_us + (d.cluster_blocks > 1) * c.cluster_launch_us + d.other_launches * c.other_launch_us
     )
+    launches += d.resident * (d.consumer_warps + d.specialised * d.loader_warps) * c.warp_launch_us
     return launches + packing + cycles * d.cycle_us
 
 

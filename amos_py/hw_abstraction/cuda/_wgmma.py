@@ -53,7 +53,7 @@ def _describe(warp: Warp, into: RegisterPointer, tile: Lanes, offset: Lanes, low
 # With the offset apart, all the descriptors of a stage are one number plus constants.
 _DESCRIBE = DeviceFunction(
     "wgmma_describe",
-    "uint64_t* into, uint tile, uint offset, uint low_fields, uint high_fields",
+    "uint64_t* into, uint tile, uint offset, int low_fields, int high_fields",
     f"uint low = (low_fields | tile >> 4 & {_FIELD_MASK:#x}) + (offset >> 4);\n"
     + asm("mov.b64 %0, {%1, %2};", ['"=l"(*into)'], ['"r"(low)', '"r"(high_fields)'], pure=True),
     _describe,

@@ -43,12 +43,9 @@ def _pair_places(block: Block, sums: Accumulators, pair: Index) -> list[tuple[In
 
 
 def _write_directly(block: Block, tile: Tile, sums: Accumulators) -> None:
-    vector = block.plan.store.vector
     with block.builder.loop("pair", block.plan.accumulator_registers // 2) as pair:
-        places = _pair_places(block, sums, pair)
-        for first in range(0, 2, vector):
-            values = [sums.registers[2 * pair + first + at] for at in range(vector)]
-            store_results(block, tile, places[first : first + vector], values)
+        values = [sums.registers[2 * pair], sums.registers[2 * pair + 1]]
+        store_results(block, tile, _pair_places(block, sums, pair), values)
 
 
 def _write_through_tma(block: Block, tile: Tile, sums: Accumulators) -> None:

@@ -54,16 +54,16 @@ def result_words(
 def store_results(
     block: Block, tile: Tile, places: Sequence[tuple[Index, Index]], sums: Sequence[Number]
 ) -> None:
-    """Finish and store outputs that are neighbours in memory."""
-    builder, access = block.builder, block.plan.store.access
-    words = result_words(block, tile, places, sums)
-    held = builder.registers("results", len(words), "uint32")
-    for at, word in enumerate(words):
-        builder.store(held, at, word)
-    offset, valid = block.evaluator.address(access, output_point(block, tile, *places[0]))
-    size_bytes = len(places) * access.tensor.bits // 8
-    function = store_global(len(words), "uint32", size_bytes if size_bytes < 4 else 0)
-    with builder.when(valid):
-        builder.call(
-            function, builder.pointer(access.tensor.name), in_bytes(offset, access.tensor.bits), held.at(0)
-        )
+    """Finish these outputs together, and store them in the plan's vectors."""
+    builder, access, vector = block.builder, block.plan.store.access, block.plan.store.vector
+    bits = access.tensor.bits
+    words = [builder.let("word", word) for word in result_words(block, tile, places, sums)]
+    count = -(-vector * bits // 32)
+    function = store_global(count, "uint32", vector * bits // 8 if vector * bits < 32 else 0)
+    for first in range(0, len(places), vector):
+        held = builder.registers("results", count, "uint32")
+        for at in range(count):
+            builder.store(held, at, words[first * bits // 32 + at] >> first * bits % 32)
+        offset, valid = block.evaluator.address(access, output_point(block, tile, *places[first]))
+        with builder.when(valid):
+            builder.call(function, builder.pointer(access.tensor.name), in_bytes(offset, bits), held.at(0))
