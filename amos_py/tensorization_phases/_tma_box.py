@@ -122,6 +122,8 @@ def halo_box(access: Access, across: Piece, down: Piece) -> TmaBox | None:
     if edges is None or len(across.axis.boxed) != 2 or across.length != across.axis.boxed[-1].box:
         return None
     (tap,), window = across.axis.boxed[0].loops, edges[-1]
+    if sum(tap.name in dim.index.coefficients for dim in access.dims) != 1:
+        return None
     slide, misfit = divmod(window.dim.index.coefficients.get(tap.name, 0), window.step)
     inner_lines = down.length // window.count
     if slide <= 0 or misfit or slide >= window.count or inner_lines % ATOM_LINES:

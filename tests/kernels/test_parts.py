@@ -4,6 +4,7 @@ import pytest
 from plans import H100, TWO_SMS, plainest_plan
 from tvm import te
 
+from amos_py import InputError
 from amos_py.hw_abstraction._devices import MODELS
 from amos_py.operators import from_te
 from amos_py.runtime._compiler import compile_source, nvrtc_available
@@ -146,6 +147,30 @@ def test_a_matmul_written_afresh_gets_wgmma_and_tma():
     assert verify(plan) is None
     if nvrtc_available():
         assert compile_source(source, "sm_90a").cubin
+
+
+def test_a_float_constant_is_not_mistaken_for_an_equal_index():
+    x, w = te.placeholder((24, 32), "float16", "x"), te.placeholder((16, 32), "float16", "w")
+    bias = te.placeholder((32,), "float32", "bias")
+    k = te.reduce_axis((0, 32), "k")
+    total = te.compute(
+        (24, 16), lambda i, j: te.sum(x[i, k].astype("float32") * w[j, k].astype("float32"), axis=k)
+    )
+    output = te.compute((24, 16), lambda i, j: total[i, j] * 2.0 + bias[j * 2])
+    assert verify(plainest_plan(from_te(output), **MMA)) is None
+
+
+def test_no_halo_where_a_tap_moves_along_two_axes():
+    x, w = te.placeholder((17, 9, 32), "float16", "x"), te.placeholder((16, 2, 32), "float16", "w")
+    r, c = te.reduce_axis((0, 2), "r"), te.reduce_axis((0, 32), "c")
+
+    def element(p, q, j):
+        return te.sum(x[p + r, q + r, c].astype("float32") * w[j, r, c].astype("float32"), axis=[r, c])
+
+    operator = from_te(te.compute((16, 8, 16), element))
+    assert verify(plainest_plan(operator, **MMA)) is None
+    with pytest.raises(InputError, match="no schedule is left"):
+        plainest_plan(operator, halo=1, inline_a=1, **MMA)
 
 
 def test_producers_and_consumers_of_a_users_operator_are_fused():

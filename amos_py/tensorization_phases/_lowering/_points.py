@@ -72,10 +72,10 @@ class Evaluator:
     def value(self, expr: Expr, point: Point, guard: Condition = True) -> Any:
         """Loops that the point does not name have an extent of one."""
         builder = self.builder
-        known: dict[tuple[Expr, int], Any] = {}
+        known: dict[tuple[str, int], Any] = {}
 
         def visit(node: Expr, guard: Condition) -> Any:
-            key = (node, id(guard))
+            key = (repr(node), id(guard))  # as text, since 2 equals 2.0 and only one of them is an index
             if key not in known:
                 known[key] = (emit(node, guard), guard)
             return known[key][0]
