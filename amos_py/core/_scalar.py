@@ -170,8 +170,9 @@ def binary(node: str, left: Number, right: Number, result_type: str | None = Non
 
 def below(index: Index, limit: int) -> Index:
     """The same index, where a branch around the code has already kept it within [0, limit)."""
-    if not isinstance(index, Scalar) or index.bounds is None:
-        return index
+    if not isinstance(index, Scalar):
+        return min(max(index, 0), limit - 1)  # a constant outside it is in code that never runs
+    assert index.bounds is not None
     bounds = (max(index.bounds[0], 0), min(index.bounds[1], limit - 1))
     return Scalar(index.expr, index.dtype, bounds) if bounds[0] < bounds[1] else bounds[1]
 

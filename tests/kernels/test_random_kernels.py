@@ -104,6 +104,12 @@ def test_edges_of_the_range(workload, dtype, family):
     assert verify(quick_plan(generator, random.Random(0))) is None
 
 
+def test_a_persistent_block_with_thousands_of_tiles_is_verified_from_its_first_few():
+    plan = plainest_plan("dense:m=40000,n=40000,k=16", shape="64x64x16", persistent=1, stages=16)
+    assert plan.tiles > 1000 * plan.blocks // 2
+    assert verify(plan) is None
+
+
 def test_offsets_are_widened_only_when_they_pass_32_bits():
     def is_widened(rows):
         plan = plainest_plan(f"dense:m={rows},n=49200,k=16", shape="64x64x16", store="direct")

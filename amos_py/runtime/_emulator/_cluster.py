@@ -32,14 +32,14 @@ class Cluster:
         self.mbarriers: dict[tuple[int, int], MBarrier] = {}
         self.events = 0  # arrivals so far: a round without one cannot have woken anybody
 
-    def run(self, program: Callable[..., Any]) -> None:
+    def run(self, program: Callable[..., Any], is_enough: Callable[[], bool]) -> None:
         warps = [
             EmulatedWarp(self, rank, index)
             for rank, count in enumerate(self.running)
             for index in range(count)
         ]
         live = {warp: program(warp, *self.launch.arguments) for warp in warps}
-        while live:
+        while live and not is_enough():
             before = (self.events, len(live))
             waits = {}
             for warp, steps in list(live.items()):

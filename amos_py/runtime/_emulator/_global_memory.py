@@ -30,6 +30,7 @@ class GlobalBuffer:
         # Zero pages cost nothing until they are touched, so a huge output may be sampled.
         self._written = None if initialised else np.zeros(len(self.data), np.uint8)
         self.writes: list[tuple[np.ndarray, int]] = []  # offsets and size
+        self.written_bytes = 0
 
     def read(self, offsets: np.ndarray, size: int) -> np.ndarray:
         check_access(self.name, offsets, size, len(self.data))
@@ -52,6 +53,7 @@ class GlobalBuffer:
                 raise AccessFault(f"race: byte {offsets[first]} of {self.name} is written twice", first)
             as_units(self._written, size)[offsets // size] = np.ones(size, np.uint8).view(f"V{size}")
             self.writes.append((offsets, size))
+            self.written_bytes += data.size
         as_units(self.data, size)[offsets // size] = as_units(np.ascontiguousarray(data).reshape(-1), size)
 
     @staticmethod

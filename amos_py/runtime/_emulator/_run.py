@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,60 +28,62 @@ _VERIFIED_PRODUCTS = 1 << 26
 _SAMPLED_TILES = 16
 
 
-def _run_kernel(
-    kernel: BuiltKernel, buffers: dict[str, GlobalBuffer], blocks: Sequence[int] | None = None
-) -> None:
+@dataclass(frozen=True)
+class _Sample:
+    """The part of a large grid that is run."""
+
+    blocks: list[int]
+    output_bytes: float = math.inf  # after writing so many, a persistent block is not followed further
+
+
+def _run_in_lockstep(kernel: BuiltKernel, buffers: dict[str, GlobalBuffer]) -> None:
     launch, program = kernel.launch, translate(kernel)
-    if launch.shared_bytes:
-        for block in range(launch.blocks) if blocks is None else blocks:
-            if block % launch.cluster_blocks == 0:
-                Cluster(kernel, block, buffers).run(program)
-        return
     total = launch.blocks * launch.threads
     for first in range(0, total, _LOCKSTEP_THREADS):
-        own_blocks, thread = np.divmod(
-            np.arange(first, min(first + _LOCKSTEP_THREADS, total)), launch.threads
-        )
-        list(program(Threads(launch.kernel, own_blocks, thread, buffers), *launch.arguments))
+        block, thread = np.divmod(np.arange(first, min(first + _LOCKSTEP_THREADS, total)), launch.threads)
+        list(program(Threads(launch.kernel, block, thread, buffers), *launch.arguments))
 
 
-def _run(
-    plan: Plan, inputs: Sequence[np.ndarray], blocks: Sequence[int] | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _run_by_warps(
+    kernel: BuiltKernel,
+    buffers: dict[str, GlobalBuffer],
+    blocks: Sequence[int],
+    is_enough: Callable[[], bool],
+) -> None:
+    program = translate(kernel)
+    for block in blocks:
+        if block % kernel.launch.cluster_blocks == 0:
+            Cluster(kernel, block, buffers).run(program, is_enough)
+
+
+def _run(plan: Plan, inputs: Sequence[np.ndarray], sample: _Sample | None) -> tuple[np.ndarray, np.ndarray]:
     """The output, and the flat indices of the elements that were written."""
     operator, lowered = plan.operator, lower(plan)
     output = np.zeros(operator.output.storage_shape, numpy_dtype(operator.output.dtype))
-    buffers = [GlobalBuffer(operator.output.name, output, initialised=False, writable=True)]
+    result = GlobalBuffer(operator.output.name, output, initialised=False, writable=True)
+    buffers = {result.name: result}
     for tensor, array in zip(operator.inputs, inputs, strict=True):
-        buffers.append(
-            GlobalBuffer(tensor.name, np.ascontiguousarray(array), initialised=True, writable=False)
+        buffers[tensor.name] = GlobalBuffer(
+            tensor.name, np.ascontiguousarray(array), initialised=True, writable=False
         )
     for scratch in lowered.scratch:
-        buffers.append(
-            GlobalBuffer(
-                scratch.name,
-                np.zeros(scratch.size_bytes, np.uint8),
-                initialised=scratch.zeroed,
-                writable=True,
-            )
-        )
-    by_name = {buffer.name: buffer for buffer in buffers}
+        data = np.zeros(scratch.size_bytes, np.uint8)
+        buffers[scratch.name] = GlobalBuffer(scratch.name, data, initialised=scratch.zeroed, writable=True)
+    *passes, main = lowered.kernels
+    part = sample or _Sample(list(range(main.launch.blocks)))
     with np.errstate(all="ignore"):  # lanes that are switched off compute on whatever they hold
-        for kernel in lowered.kernels[:-1]:
-            _run_kernel(kernel, by_name)
-        _run_kernel(lowered.kernels[-1], by_name, blocks)
+        for kernel in passes:
+            _run_in_lockstep(kernel, buffers)
+        _run_by_warps(main, buffers, part.blocks, lambda: result.written_bytes >= part.output_bytes)
     for scratch in lowered.scratch:
-        if scratch.zeroed and by_name[scratch.name].data.any():
+        if scratch.zeroed and buffers[scratch.name].data.any():
             raise EmulationError(f"{scratch.name} is not left zero for the next run")
     pieces = [
-        (offsets[:, None] + np.arange(0, size, output.itemsize)).ravel()
-        for offsets, size in buffers[0].writes
+        (offsets[:, None] + np.arange(0, size, output.itemsize)).ravel() for offsets, size in result.writes
     ]
     written = np.concatenate([np.zeros(0, np.int64), *pieces]) // output.itemsize
-    if len(written) < (output.size if blocks is None else 1):
-        raise EmulationError(
-            f"{output.size - len(written)} elements of {operator.output.name} are never written"
-        )
+    if len(written) < (1 if sample else output.size):
+        raise EmulationError(f"{output.size - len(written)} elements of {result.name} are never written")
     return output, written
 
 
@@ -87,18 +91,21 @@ def emulate(plan: Plan, inputs: Sequence[np.ndarray]) -> np.ndarray:
     return _run(plan, inputs, None)[0]
 
 
-def _sampled_blocks(plan: Plan, rng: np.random.Generator) -> list[int] | None:
-    """None when the whole grid is quick. Otherwise the first tile's blocks, the last one's, and some between."""
+def _sample(plan: Plan, rng: np.random.Generator) -> _Sample | None:
+    """None when the whole grid is quick. Otherwise the last tile's blocks, the first one's, and some between."""
     together = plan.multicast_blocks * plan.schedule.split_k
     groups = plan.blocks // together
     rounds = -(-plan.tiles * plan.schedule.split_k // plan.blocks)
-    affordable = _VERIFIED_WARP_STEPS // (together * rounds * (plan.steps + 4) * plan.threads // 32)
-    if affordable >= groups:
+    affordable = _VERIFIED_WARP_STEPS // (together * (plan.steps + 4) * plan.threads // 32)
+    if affordable >= groups * rounds:
         return None
-    affordable = min(affordable, _SAMPLED_TILES // rounds)
+    tiles = max(min(affordable, _SAMPLED_TILES), 2)
+    count = min(tiles // rounds, groups)
     last = (plan.tiles // plan.multicast_blocks - 1) % groups
-    chosen = {last, *([0, *rng.choice(groups, affordable - 2, replace=False)] if affordable >= 2 else [])}
-    return [int(group) * together + block for group in sorted(chosen) for block in range(together)]
+    chosen = {last, *([0, *rng.choice(groups, count - 2, replace=False)] if count >= 2 else [])}
+    blocks = [int(group) * together + block for group in sorted(chosen) for block in range(together)]
+    tile_bytes = plan.operator.output.size_bytes / plan.tiles
+    return _Sample(blocks) if count else _Sample(blocks, tiles * plan.multicast_blocks * tile_bytes)
 
 
 def verify(plan: Plan, seed: int = 0) -> str | None:
@@ -107,7 +114,7 @@ def verify(plan: Plan, seed: int = 0) -> str | None:
     operator = plan.operator
     inputs = [random_array(tensor, rng) for tensor in operator.inputs]
     try:
-        output, written = _run(plan, inputs, _sampled_blocks(plan, rng))
+        output, written = _run(plan, inputs, _sample(plan, rng))
     except EmulationError as error:
         return str(error)
     most = max(_VERIFIED_PRODUCTS // operator.reduce_length, 1)
