@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..core._device_function import C_TYPES, DeviceFunction, asm, operands, placeholders
 from ..core._dtypes import TYPES
 from ..core._tensor import Tensor
 from ..operators._expression import Load, Var
 from ..operators._operator import Loop, Operator
+from ._occupancy import WARP_THREADS
 from ._shared_tile import SharedTile
 
 if TYPE_CHECKING:
-    from ..core._builder import Handle, KernelBuilder, Registers
+    from ..core._builder import KernelBuilder, Registers
     from ..core._scalar import Index
 
 Shape = tuple[int, int, int]  # m, n, k
@@ -44,6 +47,11 @@ class Signature:
     @property
     def accumulator_type(self) -> str:
         return ACCUMULATOR_REGISTERS[self.accumulate]
+
+    def accumulator_registers(self, warps: int = 1) -> int:
+        """Of one fragment, in each thread of the warps that share it."""
+        elements = self.shape[0] * self.shape[1] // (WARP_THREADS * warps)
+        return elements // 2 if self.accumulate == "fp16" else elements
 
     def rows(self, side: str) -> int:
         """Of operand "a" or "b", each seen as [rows, k]."""
@@ -149,10 +157,24 @@ class MatrixMultiply(ComputeAbstraction, ABC):
         return a @ b.T
 
     @abstractmethod
-    def emit(
-        self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]
-    ) -> None:
-        """Multiply one fragment of each operand into one accumulator fragment."""
+    def function(self, transposed: tuple[bool, bool]) -> DeviceFunction:
+        """Takes an accumulator fragment, then a fragment of each operand, and adds their product to the first."""
+
+    def _on_registers(
+        self, name: str, opcode: str, loads: Sequence[OperandLoad], twin: Callable[..., None]
+    ) -> DeviceFunction:
+        """The function of an instruction that takes all three fragments from the registers of one warp."""
+        count, sum_type = self.signature.accumulator_registers(), self.signature.accumulator_type
+        held, a = placeholders(0, count), placeholders(count, loads[0].registers)
+        b = placeholders(count + loads[0].registers, loads[1].registers)
+        inputs = [
+            operand for load in loads for operand in operands(load.side, load.registers, load.register_type)
+        ]
+        body = asm(f"{opcode} {held}, {a}, {b}, {held};", operands("c", count, sum_type, "+"), inputs)
+        fragment = C_TYPES[loads[0].register_type]
+        return DeviceFunction(
+            name, f"{C_TYPES[sum_type]}* c, const {fragment}* a, const {fragment}* b", body, twin
+        )
 
     def begin(self, builder: KernelBuilder) -> None:
         """Before a batch of multiplications."""

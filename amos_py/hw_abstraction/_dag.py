@@ -10,7 +10,6 @@ from typing import ClassVar
 from ..core._dtypes import TYPES
 from ._abstraction import AccumulatorFill, AccumulatorStore, MatrixMultiply, OperandLoad, Shape, Signature
 from ._devices import Device
-from ._occupancy import WARP_THREADS
 
 NEWEST_CAPABILITY = 999
 _REGISTRY: dict[str, HardwareAbstractionDAG] = {}
@@ -102,8 +101,7 @@ class Intrinsic:
     @cached_property
     def accumulator_registers(self) -> int:
         """Of one fragment, in each thread."""
-        elements = self.shape[0] * self.shape[1] // (WARP_THREADS * self.dag.unit_warps)
-        return elements // 2 if self.dag.accumulate == "fp16" else elements
+        return self.signature.accumulator_registers(self.dag.unit_warps)
 
 
 def registered_dags() -> list[HardwareAbstractionDAG]:

@@ -62,10 +62,6 @@ class Axis:
     def loops(self) -> tuple[Loop, ...]:
         return tuple(loop for span in self.spans for loop in span.loops)
 
-    @cached_property
-    def is_ragged(self) -> bool:
-        return self.tiles * self.size != self.extent
-
     def describe(self) -> str:
         return ", ".join(span.describe() for span in self.spans) or "1"
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...core._device_function import C_TYPES, DeviceFunction, asm, operands, placeholders
+from ...core._device_function import DeviceFunction, asm, operands, placeholders
 from ...core._dtypes import TYPES
 from .._abstraction import AccumulatorStore, MatrixMultiply, OperandLoad, TileView
 from .._bits import decode
@@ -17,7 +17,7 @@ from .._machine import Lanes, RegisterPointer, Warp
 from ._memory import load_shared, store_shared
 
 if TYPE_CHECKING:
-    from ...core._builder import Handle, KernelBuilder, Registers
+    from ...core._builder import KernelBuilder, Registers
     from ...core._scalar import Index
 
 CORE_ROWS = 8
@@ -118,10 +118,10 @@ class MMALoadMatrix(OperandLoad):
 
 @dataclass(frozen=True)
 class MMASync(MatrixMultiply):
-    def function(self) -> DeviceFunction:
+    def function(self, transposed: tuple[bool, bool]) -> DeviceFunction:
         signature = self.signature
         loads = [MMALoadMatrix(signature, side) for side in "ab"]
-        count = signature.shape[0] * signature.shape[1] // 32
+        count = signature.accumulator_registers()
 
         def twin(warp: Warp, accumulator: RegisterPointer, a: RegisterPointer, b: RegisterPointer) -> None:
             warp.require_converged("mma.sync")
@@ -129,25 +129,7 @@ class MMASync(MatrixMultiply):
 
         source, result = TYPES[signature.dtype].ptx_name, TYPES[signature.accumulate].ptx_name
         opcode = f"mma.sync.aligned.{signature.shape_name}.row.col.{result}.{source}.{source}.{result}"
-        held = placeholders(0, count)
-        a = placeholders(count, loads[0].registers)
-        b = placeholders(count + loads[0].registers, loads[1].registers)
-        inputs = [
-            operand for load in loads for operand in operands(load.side, load.registers, load.register_type)
-        ]
-        body = asm(
-            f"{opcode} {held}, {a}, {b}, {held};",
-            operands("c", count, signature.accumulator_type, "+"),
-            inputs,
-        )
-        fragment = C_TYPES[loads[0].register_type]
-        parameters = f"{C_TYPES[signature.accumulator_type]}* c, const {fragment}* a, const {fragment}* b"
-        return DeviceFunction("mma_sync", parameters, body, twin)
-
-    def emit(
-        self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]
-    ) -> None:
-        builder.call(self.function(), accumulator, a, b)
+        return self._on_registers("mma_sync", opcode, loads, twin)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ._synchronization import commit, wait
 from ._tma import swizzled
 
 if TYPE_CHECKING:
-    from ...core._builder import Handle, KernelBuilder, Registers
+    from ...core._builder import KernelBuilder, Registers
     from ...core._scalar import Index
 
 _K_BYTES = 32
@@ -133,11 +133,6 @@ class WGMMAAsync(MatrixMultiply):
         body = asm(text, operands("c", count, signature.accumulator_type, "+"), ['"l"(*a)', '"l"(*b)'])
         parameters = f"{C_TYPES[signature.accumulator_type]}* c, const uint64_t* a, const uint64_t* b"
         return DeviceFunction("wgmma", parameters, body, twin)
-
-    def emit(
-        self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]
-    ) -> None:
-        builder.call(self.function(transposed), accumulator, a, b)
 
     def begin(self, builder: KernelBuilder) -> None:
         builder.call(_FENCE)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from .._abstraction import (
     MatrixMultiply,
     OperandLoad,
     Shape,
-    Signature,
     TileView,
 )
 from .._bits import decode, encode
@@ -24,7 +23,7 @@ from .._machine import Lanes, RegisterPointer, Warp
 from .._occupancy import WARP_THREADS
 
 if TYPE_CHECKING:
-    from ...core._builder import Handle, KernelBuilder, Registers
+    from ...core._builder import KernelBuilder, Registers
     from ...core._scalar import Index
 
 # No thread may depend on which elements it holds, so the twins keep a fragment as the bytes of its
@@ -48,11 +47,6 @@ def _line_chunks(
 
 def _layout(side: str, transposed: bool) -> str:
     return "row" if (side == "a") != transposed else "col"
-
-
-def _accumulator_registers(signature: Signature) -> int:
-    elements = signature.shape[0] * signature.shape[1] // WARP_THREADS
-    return elements // 2 if signature.accumulate == "fp16" else elements
 
 
 @dataclass(frozen=True)
@@ -108,7 +102,7 @@ class WMMAMmaSync(MatrixMultiply):
     def function(self, transposed: tuple[bool, bool]) -> DeviceFunction:
         signature = self.signature
         loads = [WMMALoadMatrixSync(signature, side) for side in "ab"]
-        count = _accumulator_registers(signature)
+        count = signature.accumulator_registers()
 
         def matrix(side: int, pointer: RegisterPointer) -> np.ndarray:
             lines, line_bytes = loads[side].lines(transposed[side])
@@ -126,29 +120,15 @@ class WMMAMmaSync(MatrixMultiply):
         types = f"{result}.{result}" if signature.dtype == "fp16" else f"{result}.{source}.{source}.{result}"
         bit_op = f".{'xor' if signature.combine == 'xor' else 'and'}.popc" if signature.bits == 1 else ""
         layouts = ".".join(_layout(side, flag) for side, flag in zip("ab", transposed, strict=True))
-        held = placeholders(0, count)
-        a = placeholders(count, loads[0].registers)
-        b = placeholders(count + loads[0].registers, loads[1].registers)
-        text = f"wmma.mma{bit_op}.sync.aligned.{layouts}.{signature.shape_name}.{types} {held}, {a}, {b}, {held};"
-        inputs = [
-            operand for load in loads for operand in operands(load.side, load.registers, load.register_type)
-        ]
-        body = asm(text, operands("c", count, signature.accumulator_type, "+"), inputs)
-        fragment = C_TYPES[loads[0].register_type]
-        parameters = f"{C_TYPES[signature.accumulator_type]}* c, const {fragment}* a, const {fragment}* b"
-        return DeviceFunction("wmma_mma", parameters, body, twin)
-
-    def emit(
-        self, builder: KernelBuilder, accumulator: Handle, a: Any, b: Any, transposed: tuple[bool, bool]
-    ) -> None:
-        builder.call(self.function(transposed), accumulator, a, b)
+        opcode = f"wmma.mma{bit_op}.sync.aligned.{layouts}.{signature.shape_name}.{types}"
+        return self._on_registers("wmma_mma", opcode, loads, twin)
 
 
 @dataclass(frozen=True)
 class WMMAStoreMatrixSync(AccumulatorStore):
     def function(self, transposed: bool) -> DeviceFunction:
         signature = self.signature
-        count = _accumulator_registers(signature)
+        count = signature.accumulator_registers()
         element_bytes = TYPES[signature.accumulate].bits // 8
 
         def twin(warp: Warp, address: Lanes, values: RegisterPointer, pitch: int) -> None:

@@ -59,7 +59,9 @@ class Accumulators:
                 a = fragments[0].at(down * intrinsic.loads[0].registers)
                 b = fragments[1].at(across * intrinsic.loads[1].registers)
                 transposed = (plan.a.tile.transposed, plan.b.tile.transposed)
-                multiply.emit(builder, self.registers.at(self.first_register(down, across)), a, b, transposed)
+                builder.call(
+                    multiply.function(transposed), self.registers.at(self.first_register(down, across)), a, b
+                )
         multiply.end(builder, pending_batches)
 
     def finish(self) -> None:
