@@ -71,7 +71,7 @@ def read_workload(text: str) -> Workload:
             )
         raise InputError(f"unknown operator {quoted(name)}; {suggestion(name, DEFINITIONS)}")
     definition = DEFINITIONS[name]
-    given = _split_pairs(rest)
+    given = _split_pairs(rest, {key.name for key in definition.keys if isinstance(key, Subscripts)})
     keys = _keys(definition, given)
     for key_name in given:
         if key_name not in keys and key_name != "epilogue":
@@ -99,13 +99,18 @@ def read_workload(text: str) -> Workload:
     return Workload(definition, values, epilogue, f"{name}:{','.join(pairs)}")
 
 
-def _split_pairs(text: str) -> dict[str, str]:
+def _split_pairs(text: str, subscripts: set[str]) -> dict[str, str]:
     given: dict[str, str] = {}
     for pair in filter(None, map(str.strip, text.split(","))):
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not equals and pair.isdecimal():
             raise InputError(
                 f"{quoted(pair)} has no key; write 4096 without a comma, and a pair as stride=2x1"
+            )
+        if key in subscripts and equals and not value:
+            raise InputError(
+                f"{key}= is a scalar, but each tensor needs an axis; give it a letter of size 1, "
+                "as in einsum:lhs=ik,rhs=k,out=i,i=1,k=128"
             )
         if not (key and equals and value) or "=" in value:
             raise InputError(

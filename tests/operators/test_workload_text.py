@@ -115,7 +115,8 @@ def test_statistics_multiply_by_constants():
         (f"{CONV},stride=1x2x3", (), "3 values for 2 axes"),
         ("conv2d_transpose:n=1,c=1,h=1,w=1,k=1,r=1,s=1,pad=1", (), "leaves no output"),
         ("conv2d_transpose:n=1,c=1,h=4,w=4,k=1,r=1,s=1,output_pad=1", (), "below stride"),
-        ("einsum:lhs=i,rhs=j,out=ij,i=2,j=2", (), "nothing is summed"),
+        ("einsum:lhs=i,rhs=j,out=ij,i=2,j=2", (), "nothing is summed; for an outer .* letter of size 1"),
+        ("einsum:lhs=k,rhs=k,out=,k=2", (), "out= is a scalar.* letter of size 1"),
         ("einsum:i=2", (), "needs lhs"),
         (CONV, ("fp32",), "use dtype tf32"),
         (CONV, ("int9",), "unknown dtype"),
@@ -130,6 +131,14 @@ def test_bad_input_gets_one_line(text, types, message):
     with pytest.raises(InputError, match=message) as caught:
         parse_workload(text, *types)
     assert "\n" not in str(caught.value) and len(str(caught.value)) < 200
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [("einsum:lhs=ik,rhs=k,out=i,i=1,k=128", (1,)), ("einsum:lhs=ik,rhs=jk,out=ij,i=32,j=64,k=1", (32, 64))],
+)
+def test_a_letter_of_size_one_gives_a_scalar_or_an_outer_product(text, shape):
+    assert parse_workload(text).output.shape == shape
 
 
 def test_damaged_text_raises_only_our_error():

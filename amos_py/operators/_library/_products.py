@@ -59,7 +59,10 @@ def _check_einsum(keys: Values) -> None:
         if out.count(letter) > 1 or letter not in read:
             raise InputError(f"out={out} must use letters of lhs and rhs, each once; mend its {letter}")
     if set(read) == set(out):
-        raise InputError(f"out={out} keeps every letter, so nothing is summed; leave one out")
+        raise InputError(
+            f"out={out} keeps every letter, so nothing is summed; for an outer or elementwise product, "
+            "add a letter of size 1, as in einsum:lhs=ik,rhs=jk,out=ij,i=32,j=64,k=1"
+        )
 
 
 DEFINITIONS = (
