@@ -3,15 +3,21 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from ..core._dtypes import TYPES
 from ..core._errors import InputError
-from ._bounds import describe
+from ._arrays import INTEGER_RANGES, convert
+from ._bounds import check_reads, describe
 from ._conditions import guarded, split_guards
-from ._expression import Apply, Cast, Const, Expr, apply, variables
+from ._expression import Apply, Cast, Const, Expr, apply, loads, variables, walk
 from ._te_reader import Reader
 from ._types import holds, stored_as
+from ._undefined import can_be_undefined
+from ._value_range import stays_within
 
 _MOST_FACTORS = 10  # every way to group them is tried
 
@@ -22,6 +28,7 @@ class Factors:
     b: Expr
     combine: str = "mul"
     outside: tuple[Expr, ...] = ()  # factors that do not change along the sum, so they multiply its result
+    outside_guards: tuple[Expr, ...] = ()  # where one fails, the result is zero and `outside` is not read
 
 
 def split_term(term: Expr, reduce_names: set[str], sum_type: str, reader: Reader) -> Factors:
@@ -35,17 +42,56 @@ def split_term(term: Expr, reduce_names: set[str], sum_type: str, reader: Reader
             factors = [factor for part in parts for factor in _flatten(part, sum_type, reader)]
         case _:
             return Factors(term, Const(1))
-    varying = [factor for factor in factors if variables(factor) & reduce_names]
-    outside: tuple[Expr, ...] = ()
-    if len(factors) > 2 and varying:
-        outside, factors = tuple(factor for factor in factors if factor not in varying), varying
-    a, b = _group(factors, reader.extents)
+    outside, inside = _part_with_the_sum(factors, reduce_names, sum_type)
+    outer_guards = [guard for guard in guards if not variables(guard) & reduce_names]
+    # A guard that also has a loop of the sum cannot follow a factor to the epilogue.
+    mixed_guards = [
+        guard for guard in guards if guard not in outer_guards and variables(guard) - reduce_names
+    ]
+    held_back = [
+        factor
+        for factor in outside
+        if any(variables(guard) & variables(factor) for guard in mixed_guards)
+        and not _is_safe(factor, outer_guards, reader)
+    ]
+    outside = [factor for factor in outside if factor not in held_back]
+    a, b = _group(inside + held_back, reader.extents)
     for operand in (a, b):
         reader.note_type(operand, sum_type)
-    # A guard goes to each operand that has its loops, since either may need it to stay in bounds.
-    for_b = [guard for guard in guards if variables(guard) <= variables(b)]
-    for_a = [guard for guard in guards if variables(guard) <= variables(a) or guard not in for_b]
-    return Factors(guarded(for_a, a), guarded(for_b, b), "mul", outside)
+
+    def needs(operand: Expr, guard: Expr) -> bool:
+        """An operand may need any guard whose loops it has, to stay in bounds."""
+        return variables(guard) <= variables(operand) or any(node in held_back for node in walk(operand))
+
+    for_b = [guard for guard in guards if needs(b, guard)]
+    for_a = [guard for guard in guards if needs(a, guard) or guard not in for_b]
+    outside_guards = () if all(map(_is_constant, outside)) else tuple(outer_guards)
+    return Factors(guarded(for_a, a), guarded(for_b, b), "mul", tuple(outside), outside_guards)
+
+
+def _part_with_the_sum(
+    factors: list[Expr], reduce_names: set[str], sum_type: str
+) -> tuple[list[Expr], list[Expr]]:
+    """The factors that can multiply the finished sum, and those that stay in its terms."""
+    inside = [factor for factor in factors if variables(factor) & reduce_names]
+    if len(factors) == 2 and sum_type == "fp16":
+        return [], factors  # a constant here is fp16 already, and may be what keeps the sum in range
+    if len(factors) == 2 or not inside:
+        inside = [factor for factor in factors if not _is_constant(factor)] or factors
+    return [factor for factor in factors if factor not in inside], inside
+
+
+def _is_constant(factor: Expr) -> bool:
+    return not variables(factor) and not loads(factor)
+
+
+def _is_safe(factor: Expr, guards: list[Expr], reader: Reader) -> bool:
+    """Whether `factor` is finite and reads within its tensors, with no other guards than these."""
+    try:
+        check_reads(factor, reader.extents, guards)
+    except InputError:
+        return False
+    return not any(map(can_be_undefined, walk(factor)))
 
 
 def _flatten(expr: Expr, sum_type: str, reader: Reader) -> list[Expr]:
@@ -85,12 +131,44 @@ def infer_operand_type(factors: Factors, sum_type: str, reader: Reader) -> str:
     else:
         candidates = ["bin1", "int4", "int8"]
     for dtype in candidates:
-        if all(holds(stored_as(dtype), held) for held in written):
+        if all(reader.fits(operand, stored_as(dtype)) for operand in (factors.a, factors.b)):
             return dtype
+    if not TYPES[sum_type].is_float:
+        return "int8"  # a wider type may be clamped to it, which `check_operand` decides
     raise InputError(
         f"the factors {describe(factors.a)} and {describe(factors.b)} are {' and '.join(sorted(written))}, "
         f"which Tensor Cores do not multiply into {sum_type}; cast them to {' or '.join(candidates[-2:])}"
     )
+
+
+def check_operand(operand: Expr, dtype: str, reader: Reader) -> None:
+    """Raise InputError if the conversion to `dtype` would do more to `operand` than round it."""
+    if dtype in INTEGER_RANGES:
+        if not stays_within(operand, dtype, reader.extents):
+            lowest, highest = INTEGER_RANGES[dtype]
+            raise InputError(
+                f"the factor {describe(operand)} can leave {dtype}, which holds {lowest} to {highest}; "
+                f"clamp it, cast it to {TYPES[dtype].tvm_name} to wrap it, or sum in float32"
+            )
+        return
+    for number in _constants(operand):
+        rounded = float(convert(np.asarray(number), dtype))
+        if abs(rounded - number) > TYPES[dtype].unit_roundoff * abs(number):
+            raise InputError(
+                f"the constant {number:g} would become {rounded:g} in {dtype}; use a wider dtype"
+            )
+
+
+def _constants(operand: Expr) -> Iterator[float]:
+    """Those that are themselves values of `operand`."""
+    match operand:
+        case Const():
+            yield operand.value
+        case Cast():
+            yield from (float(convert(np.asarray(each), operand.dtype)) for each in _constants(operand.value))
+        case Apply("select", (_, taken, other)):
+            yield from _constants(taken)
+            yield from _constants(other)
 
 
 def strip_implied_casts(operand: Expr, dtype: str, reader: Reader) -> Expr:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -12,7 +11,9 @@ from ..core._dtypes import TYPES
 from ..core._errors import InputError
 from ..core._tensor import Tensor
 from ._bounds import check_reads, describe
+from ._conditions import guarded
 from ._expression import Cast, Const, Expr, Load, Var, apply, loads, rewrite
+from ._fingerprint import fingerprint
 from ._operator import SUM, Loop, Operator, Reduction
 from ._types import ACCUMULATORS, OUTPUT_TYPES, operand_type
 
@@ -36,7 +37,7 @@ def from_te(
     """
     from tvm import te
 
-    from ._factors import infer_operand_type, split_term, strip_implied_casts
+    from ._factors import check_operand, infer_operand_type, split_term, strip_implied_casts
     from ._te_reader import Reader, element_type
 
     if not isinstance(output, te.Tensor):
@@ -59,11 +60,14 @@ def from_te(
     dtype = infer_operand_type(factors, sum_type, reader) if dtype is None else operand_type(dtype)
     if TYPES[dtype].is_float != TYPES[sum_type].is_float or (factors.combine == "xor" and dtype != "bin1"):
         raise InputError(f"the {sum_type} sum {source.name!r} cannot take {dtype} factors; leave dtype out")
+    for operand in (factors.a, factors.b):
+        check_operand(operand, dtype, reader)
     a, b = (strip_implied_casts(operand, dtype, reader) for operand in (factors.a, factors.b))
 
     finished: Expr = SUM
     for factor in factors.outside:
         finished = apply("mul", finished, factor)
+    finished = guarded(factors.outside_guards, finished, Const(0.0 if TYPES[sum_type].is_float else 0))
     epilogue = rewrite(value, lambda node: finished if node == total else node)
     if isinstance(epilogue, Cast) and epilogue.dtype == element_type(output):
         epilogue = epilogue.value
@@ -90,9 +94,7 @@ def from_te(
         epilogue=epilogue,
         earlier=tuple(earlier.values()),
     )
-    if name is None:
-        name = "custom:" + hashlib.sha256(repr(operator).encode()).hexdigest()[:16]
-    return dataclasses.replace(operator, name=name)
+    return dataclasses.replace(operator, name=f"custom:{fingerprint(operator)}" if name is None else name)
 
 
 def _source(tensor: Tensor, reader: Reader) -> te.Tensor:

@@ -11,7 +11,7 @@ from ._arrays import convert, largest_finite, numpy_dtype, unpack
 from ._evaluate import evaluate
 from ._expression import Const, Expr, children, loads, variables
 from ._operator import SUM, Loop, Operator
-from ._tolerance import NORM, expected_expression, operands, tolerance_expression
+from ._tolerance import NORM, expected_expression, operands, tolerance_expression, wrapped
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,7 +30,7 @@ def reference(
     for reduction in operator.earlier:
         sums = [
             _sums(
-                reduction.term,
+                wrapped(reduction.term, operator),
                 Const(1),
                 "mul",
                 _coordinates(reduction.spatial, points),

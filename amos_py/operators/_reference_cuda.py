@@ -11,7 +11,15 @@ from ._cuda_prelude import PRELUDE
 from ._cuda_printer import Printer, Value, pointer_name, rounded
 from ._expression import LOGIC, Apply, Expr, apply, walk
 from ._operator import SUM, Loop, Operator, Reduction
-from ._tolerance import NORM, expected_expression, is_exact_in, is_float, operands, tolerance_expression
+from ._tolerance import (
+    NORM,
+    expected_expression,
+    is_exact_in,
+    is_float,
+    operands,
+    tolerance_expression,
+    wrapped,
+)
 
 _LARGEST_INT = 2**31 - 1
 _FEW_OUTPUTS = 1 << 14  # too few to fill a GPU with 8 lanes each
@@ -127,13 +135,13 @@ def _summing(
 
 
 def _earlier_kernel(operator: Operator, position: int, reduction: Reduction) -> list[str]:
-    result = reduction.result
-    index_type = _index_type(operator, [reduction.term], [*reduction.spatial, *reduction.reduce])
+    result, term = reduction.result, wrapped(reduction.term, operator)
+    index_type = _index_type(operator, [term], [*reduction.spatial, *reduction.reduce])
     c_type = _C_TYPES[result.dtype]
     store = [f"(({c_type}*){pointer_name(result)})[item] = ({c_type})sum;"]
     body = [
         f"const long long first = 0, count = {result.size};",
-        *_summing(reduction.spatial, reduction.reduce, reduction.term, index_type, "double", store),
+        *_summing(reduction.spatial, reduction.reduce, term, index_type, "double", store),
     ]
     return _block(f"KERNEL earlier_{position}({', '.join(_pointers(operator))})", body)
 

@@ -16,12 +16,14 @@ from ._conditions import ZERO, guarded, negate
 from ._expression import FUNCTIONS, Apply, Cast, Const, Expr, Load, Var, apply, loads
 from ._operator import SUM, Loop
 from ._types import FROM_TVM, holds
+from ._value_range import is_value_of, stays_within
 
 MOST_AXES = 16
 MOST_ELEMENTS = 2**40
 LARGEST_EXTENT = 2**31 - 1
 _MOST_NODES = 20_000  # inlining copies a producer for each read, which can grow exponentially
 _LONGEST_NAME = 40
+_NARROW_INTEGERS = ("int8", "int4", "bin1")
 
 _BINARY = {
     **{name: name.lower() for name in ("Add", "Sub", "Mul", "FloorDiv", "FloorMod", "Min", "Max")},
@@ -133,7 +135,7 @@ class Reader:
             )
         if len(reduction.init):
             raise InputError(f"the sum over {names} in {source.name!r} has an init; add it after the sum")
-        if element_type(source) in ("int8", "int4", "bin1"):
+        if element_type(source) in _NARROW_INTEGERS:
             raise InputError(
                 f"the sum over {names} in {source.name!r} would wrap in {_tvm_type(source)}; "
                 "cast its factors to int32"
@@ -147,25 +149,45 @@ class Reader:
         return loops, term if condition == Const(1) else guarded([condition], term)
 
     def written_types(self, expr: Expr) -> set[str]:
-        """The types in which the user's code holds `expr`. A constant fits any, so it adds none."""
+        """The types in which the user's code holds `expr`. A constant has none; `fits` weighs it."""
         match expr:
             case Load():
                 return {expr.tensor.dtype}
             case Cast():
-                inner = self.written_types(expr.value)
-                return inner if all(holds(expr.dtype, dtype) for dtype in inner) else {expr.dtype}
+                return self.written_types(expr.value) if self.fits(expr.value, expr.dtype) else {expr.dtype}
             case Apply("select", (_, taken, other)):
                 return self.written_types(taken) | self.written_types(other)
             case Const():
                 return set()
         return {self._written_types.get(expr, "int32")}
 
+    def fits(self, expr: Expr, dtype: str) -> bool:
+        """Whether `dtype` holds `expr` as it is written, with the constants that it may select."""
+        match expr:
+            case Const():
+                return is_value_of(expr.value, dtype)
+            case Cast():
+                keeps_value = self.fits(expr.value, expr.dtype)
+                return holds(dtype, expr.dtype) or (keeps_value and self.fits(expr.value, dtype))
+            case Apply("select", (_, taken, other)):
+                return self.fits(taken, dtype) and self.fits(other, dtype)
+        return all(holds(dtype, held) for held in self.written_types(expr))
+
     def read(self, node: Any, scope: Scope) -> Expr:
         self._nodes += 1
         if self._nodes > _MOST_NODES:
             raise InputError("the expression is too large once its producers are inlined; tune it in parts")
         expr = self._translate(node, scope)
-        self.note_type(expr, FROM_TVM.get(_tvm_type(node), "int32"))
+        written = _tvm_type(node)
+        if written not in (*FROM_TVM, "bool") and loads(expr):
+            raise InputError(
+                f"{describe(expr)} is held in {written}, but kernels compute integer data in 32 bits; "
+                "keep it in int32, or scale it in float32"
+            )
+        dtype = FROM_TVM.get(written, "int32")
+        if dtype in _NARROW_INTEGERS and not stays_within(expr, dtype, self.extents):
+            return Cast(dtype, expr)  # our arithmetic is 32 bits wide, and TVM's wraps in its own type
+        self.note_type(expr, dtype)
         return expr
 
     def note_type(self, expr: Expr, dtype: str) -> None:
@@ -241,7 +263,8 @@ class Reader:
             raise InputError(f"{describe(value)} is cast to {target}; use one of {', '.join(FROM_TVM)}")
         dtype = FROM_TVM[target]
         types = self.written_types(value) or {FROM_TVM.get(_tvm_type(node.value), "int32")}
-        return value if same_kind and all(holds(dtype, held) for held in types) else Cast(dtype, value)
+        is_needless = same_kind and all(holds(dtype, held) for held in types) and self.fits(value, dtype)
+        return value if is_needless else Cast(dtype, value)
 
     def _call(self, node: Any, scope: Scope) -> Expr:
         name = str(node.op.name).rpartition(".")[2]

@@ -83,7 +83,7 @@ def operands(operator: Operator) -> tuple[Expr, Expr]:
     dtype = operator.dtype
     a, b = (
         side if dtype in ("tf32", "fp64") or is_exact_in(side, dtype) else Cast(dtype, side)
-        for side in (operator.a, operator.b)
+        for side in (wrapped(operator.a, operator), wrapped(operator.b, operator))
     )
     return a, b
 
@@ -125,15 +125,20 @@ def is_float(expr: Expr, operator: Operator) -> bool:
     return any(is_float(arg, operator) for arg in expr.args)
 
 
-def expected_expression(operator: Operator) -> Expr:
-    """The output before it is rounded to a float type. Integers wrap as they do in 32-bit registers."""
+def wrapped(expr: Expr, operator: Operator) -> Expr:
+    """`expr` for a reference, which has 64-bit integers: its data wraps as it does in 32-bit registers."""
 
     def wrap(node: Expr) -> Expr:
         can_overflow = node == SUM or (isinstance(node, Apply) and node.op in ("add", "sub", "mul"))
         is_data = SUM.name in variables(node) or loads(node)
         return Cast("int32", node) if can_overflow and is_data and not is_float(node, operator) else node
 
-    value, dtype = rewrite(operator.epilogue, wrap), operator.output.dtype
+    return rewrite(expr, wrap)
+
+
+def expected_expression(operator: Operator) -> Expr:
+    """The output before it is rounded to a float type."""
+    value, dtype = wrapped(operator.epilogue, operator), operator.output.dtype
     if dtype == "fp8":
         return apply("min", apply("max", value, -largest_finite(dtype)), largest_finite(dtype))
     return value if TYPES[dtype].is_float else Cast(dtype, value)

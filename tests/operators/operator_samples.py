@@ -95,3 +95,26 @@ def requantising_operator():
         return te.max(te.min(total[i, j].astype("float32") * 0.003, 127.0), -128.0).astype("int8")
 
     return from_te(te.compute((7, 9), finish))
+
+
+def wrapping_output():
+    """int32 products that overflow in an operand, in an earlier sum and in the epilogue."""
+    from tvm import te
+
+    a, w = te.placeholder((7, 50), "int8", "a"), te.placeholder((9, 50), "int8", "w")
+    k, other = te.reduce_axis((0, 50), "k"), te.reduce_axis((0, 50), "other")
+
+    def top_byte(value):
+        return (value.astype("int32") * 123456789) >> 24
+
+    sums = te.compute((7,), lambda i: te.sum(top_byte(a[i, other]), axis=other), "sums")
+
+    def term(i, j):
+        return te.max(te.min(top_byte(a[i, k]), 100), -100) * w[j, k].astype("int32")
+
+    total = te.compute((7, 9), lambda i, j: te.sum(term(i, j), axis=k), "total")
+    return te.compute((7, 9), lambda i, j: ((total[i, j] * 123457) >> 8) + sums[i], "out")
+
+
+def wrapping_operator():
+    return from_te(wrapping_output())

@@ -189,6 +189,14 @@ def test_the_default_name_follows_the_content():
     assert len({operator.name for operator in others}) == 3
 
 
+def test_the_default_name_is_stable_because_records_are_stored_under_it():
+    other = te.reduce_axis((0, 8), "r")
+    sums = te.compute((4,), lambda i: te.sum(wide(X[i, other]), axis=other), "sums")
+    total = matmul()
+    output = te.compute((4, 6), lambda i, j: total[i, j] * 0.1 - sums[i] * wide(j + 1), "out")
+    assert from_te(output).name == "custom:93caa7116e1ea313"
+
+
 def test_inputs_must_list_each_placeholder_once():
     assert [tensor.name for tensor in from_te(matmul(), inputs=[W, X]).inputs] == ["w", "x"]
     with pytest.raises(InputError, match="'w' 0 times"):
@@ -217,7 +225,7 @@ def gather():
         (lambda: matmul(te.placeholder((4, 8), "uint8", "x")), "'x' has the unsupported type uint8"),
         (
             lambda: matmul(*(te.placeholder((6, 8), "int32") for _ in "xw"), "int32"),
-            "cast them to int4 or int8",
+            "can leave int8, which holds -128 to 127; clamp it",
         ),
         (lambda: matmul(*(te.placeholder((6, 8), "int8") for _ in "xw"), "int8"), "would wrap in int8"),
         (lambda: consumer(lambda total, i, j: total[i, 5 - j]), r"total\[i, 5 - j\] cannot be fused"),

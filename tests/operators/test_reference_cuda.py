@@ -12,6 +12,7 @@ from operator_samples import (
     every_function_operator,
     random_workload,
     requantising_operator,
+    wrapping_operator,
 )
 
 from amos_py.core._dtypes import TYPES
@@ -42,6 +43,7 @@ CASES = [
     ("variance:m=9,k=300", "fp16"),
     every_function_operator,
     requantising_operator,
+    wrapping_operator,
 ]
 
 
