@@ -89,6 +89,7 @@ def mappings(
     dtype: str | None = None,
     accumulate: str | None = None,
     out_dtype: str | None = None,
+    inputs: Sequence[Any] | None = None,
     device: str = "auto",
     intrinsic: str | None = None,
     rule: str = "all",
@@ -97,7 +98,7 @@ def mappings(
     """The ways in which the operator's loops can feed an instruction, each with its padding."""
     narrowing = narrow(intrinsic, rule, strict, None)
     target = choose_evaluator(device).device
-    operator = Workload(workload, dtype, accumulate, out_dtype).operator()
+    operator = Workload(workload, dtype, accumulate, out_dtype, inputs).operator()
     return [
         {
             "index": index,
@@ -116,6 +117,7 @@ def check(
     dtype: str | None = None,
     accumulate: str | None = None,
     out_dtype: str | None = None,
+    inputs: Sequence[Any] | None = None,
     device: str = "auto",
     samples: int = DEFAULT_SAMPLES,
     intrinsic: str | None = None,
@@ -135,7 +137,7 @@ def check(
     require_integer("emulate", emulate, least=0)
     require_integer("seed", seed, least=0)
     options = CheckOptions(samples, seed, narrow(intrinsic, rule, strict, fix), emulate, jobs)
-    workloads = expand(Workload(workload, dtype, accumulate, out_dtype))
+    workloads = expand(Workload(workload, dtype, accumulate, out_dtype, inputs))
     return check_workloads(workloads, choose_evaluator(device, jobs), options, progress=progress)
 
 

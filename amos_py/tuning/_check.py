@@ -13,6 +13,7 @@ from ..core._errors import AmosError, InputError
 from ..core._knobs import Value
 from ..core._trial import Failure
 from ..operators._operator import Operator
+from ..operators._undefined import require_defined
 from ..runtime._outcome import Outcome
 from ..tensorization_phases._plan import Plan
 from ._agreement import compare_with_gpu, is_small_enough
@@ -127,6 +128,7 @@ class _Checker:
         return [shares[position] for position in range(len(operators))]
 
     def _submit_samples(self, operator: Operator, emulated_count: int) -> None:
+        require_defined(operator)
         generator = build_generator(operator, self._evaluator.device, self._options.narrowing)
         # Seeded by the workload too, so that one row of a suite can be repeated by itself.
         rng = random.Random(f"{self._options.seed} {operator.name} {operator.dtype}")

@@ -15,6 +15,7 @@ from ..runtime._outcome import Outcome
 from ..tensorization_phases import CUDAScheduleGenerator
 from ..tensorization_phases._plan import Plan
 from ._emulator_pool import EmulatorPool
+from ._error_text import one_line
 from ._evaluator import Evaluator, Finalist, build_failure, finished
 
 
@@ -81,9 +82,12 @@ def _build_and_emulate(plan: Plan, compiles: bool) -> Outcome:
     except Exception as error:
         return build_failure(error)
     built = time.perf_counter()
-    reason = verify(plan)
+    try:
+        failure, reason = Failure.WRONG_RESULT, verify(plan)
+    except Exception as error:
+        failure, reason = Failure.CRASH, one_line(error)
     return Outcome(
-        failure=None if reason is None else Failure.WRONG_RESULT,
+        failure=None if reason is None else failure,
         reason=reason or "",
         program=program,
         compile_seconds=built - started,

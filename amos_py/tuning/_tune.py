@@ -10,6 +10,7 @@ from functools import partial
 from ..core._errors import AmosError
 from ..core._trial import Trial
 from ..operators import Operator
+from ..operators._undefined import require_defined
 from ..runtime._kernel import Kernel
 from ..search._records import Records, Stop, Winner
 from ._evaluator import Evaluator
@@ -41,6 +42,7 @@ class Tuning:
         self._search: Search | None = None
         self._stored_winner = self._run.winner()
         if not _is_complete(self._stored_winner, len(self._run.trials()), options.trials):
+            require_defined(self.operator)
             evaluator.start()
             generator = build_generator(self.operator, evaluator.device, options.narrowing)
             self._search = Search(generator, evaluator, self._run, options)

@@ -74,3 +74,18 @@ def test_without_nvrtc_it_tunes_and_says_that_nothing_was_compiled(monkeypatch):
     summary = amos.tune(DENSE, **QUICK).to_dict()
     assert summary["best"]["verified"]
     assert "Nothing was compiled" in summary["notes"][0]
+
+
+def test_an_exception_in_the_emulator_fails_one_finalist(monkeypatch):
+    calls = []
+
+    def fail_once(plan):
+        calls.append(plan)
+        if len(calls) == 1:
+            raise OverflowError("planted")
+
+    monkeypatch.setattr(_emulator, "verify", fail_once)
+    result = amos.tune(DENSE, **QUICK)
+    (crashed,) = [trial for trial in result.trials if trial.failure]
+    assert (crashed.failure, result.verified) == ("crash", True)
+    assert crashed.reason.startswith("OverflowError: planted")
