@@ -92,6 +92,10 @@ class ElementwiseComputeAbstraction(HardwareAbstraction):
             values = tuple(self.as_float(builder, value) for value in values)
         x, y = values[0], values[-1]
         match self.op:
+            case "add" | "sub" | "mul" if scalar.type_of(x, y) == "int32" and None in map(bounds_of, (x, y)):
+                # Data wraps, and signed overflow is undefined in C.
+                left, right = (Scalar(as_expr(value, "int32"), "int32").astype("uint32") for value in (x, y))
+                return scalar.binary(self.op.title(), left, right).astype("int32")
             case "abs" if not is_float:
                 return scalar.maximum(x, 0 - x)
             case name if name in FUNCTIONS:

@@ -160,6 +160,16 @@ def test_a_float_constant_is_not_mistaken_for_an_equal_index():
     assert verify(plainest_plan(from_te(output), **MMA)) is None
 
 
+def test_int32_data_wraps():
+    x, w = te.placeholder((24, 64), "int8", "x"), te.placeholder((16, 64), "int8", "w")
+    k = te.reduce_axis((0, 64), "k")
+    total = te.compute(
+        (24, 16), lambda i, j: te.sum(x[i, k].astype("int32") * w[j, k].astype("int32"), axis=k)
+    )
+    output = te.compute((24, 16), lambda i, j: (total[i, j] * total[i, j]).astype("float32"))
+    assert verify(plainest_plan(from_te(output), intrinsic="mma_int8_int32")) is None
+
+
 def test_no_halo_where_a_tap_moves_along_two_axes():
     x, w = te.placeholder((17, 9, 32), "float16", "x"), te.placeholder((16, 2, 32), "float16", "w")
     r, c = te.reduce_axis((0, 2), "r"), te.reduce_axis((0, 32), "c")
