@@ -2,8 +2,8 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from operator import itemgetter
 
@@ -19,6 +19,7 @@ _Getter = Callable[[_Values], tuple[Value, ...]]
 _REMEMBERED_ROWS = 1 << 16
 _SAMPLE_STEPS = (200, 200, 400, 400, 1_000, 1_000, 5_000, 20_000)  # restarts beat long searches
 _REPAIR_STEPS = 60
+_RESTRICTED_STEPS = 200
 
 
 @dataclass
@@ -61,6 +62,13 @@ class Space:
     def schedule(self, config: Config) -> dict[str, Value]:
         return dict(zip(self._by_name, config, strict=True))
 
+    def variables(self, config: Config) -> dict[str, Value]:
+        """The knobs' values, then those of the derived variables."""
+        values = self.schedule(config)
+        for definition in self.definitions:
+            values[definition.name] = definition(*(values[name] for name in definition.inputs))
+        return values
+
     def config(self, schedule: Mapping[str, Value]) -> Config | None:
         """The point with these values, or None when the space does not hold it."""
         if len(schedule) != len(self.knobs):
@@ -72,6 +80,15 @@ class Space:
     def sample(self, rng: random.Random, pinned: Mapping[str, Value] | None = None) -> Config | None:
         """A random point with the pinned values, or None when none is found."""
         return self.complete(lambda knob: rng.sample(knob.choices, len(knob.choices)), pinned)
+
+    def sample_within(self, rng: random.Random, allowed: Mapping[str, Collection[Value]]) -> Config | None:
+        """A random point whose variables, derived ones too, take allowed values. It gives up early."""
+        search = _Search(
+            self, lambda knob: rng.sample(knob.choices, len(knob.choices)), {}, _RESTRICTED_STEPS
+        )
+        for name, values in allowed.items():
+            search.restrict(name, values)
+        return next(search.run(), None)
 
     def complete(self, prefer: Preference, pinned: Mapping[str, Value] | None = None) -> Config | None:
         """The first point in an order of preference, which should differ from call to call."""
@@ -89,13 +106,16 @@ class Space:
         knob = rng.choice(self._movable)
         return self._moved(config, knob.name, knob.neighbour(config[self._positions[knob.name]], rng))
 
-    def _move(self, config: Config, name: str, value: Value) -> Config | None:
-        """The point with this value that keeps the most of `config`, earlier knobs first."""
+    def repair(self, config: Config, pinned: Mapping[str, Value] | None = None) -> Config | None:
+        """The point with the pinned values that keeps the most of `config`, earlier knobs first, if one is near."""
         current = self.schedule(config)
         search = _Search(
-            self, lambda knob: _ordered_from(knob, current[knob.name]), {name: value}, _REPAIR_STEPS
+            self, lambda knob: _ordered_from(knob, current[knob.name]), pinned or {}, _REPAIR_STEPS
         )
         return next(search.run(), None)
+
+    def _move(self, config: Config, name: str, value: Value) -> Config | None:
+        return self.repair(config, {name: value})
 
     def solutions(self, prefer: Preference = lambda knob: knob.choices) -> Iterator[Config]:
         """Every point, lazily."""
@@ -134,6 +154,14 @@ class _Search:
         self._pinned = pinned
         self._levels = space._levels(frozenset(pinned))
         self._values: _Values = {}
+
+    def restrict(self, name: str, allowed: Collection[Value]) -> None:
+        """One more check, for this search alone."""
+        behind = self._space._sources[name]
+        levels = self._levels = list(self._levels)
+        depth = max(at for at, level in enumerate(levels) if level.knob.name in behind)
+        check = (allowed.__contains__, _getter([name]), "the strategy rules the value out", behind)
+        levels[depth] = replace(levels[depth], checks=[check, *levels[depth].checks])
 
     def run(self) -> Iterator[Config]:
         levels = self._levels

@@ -60,6 +60,22 @@ def test_neighbours_are_valid_and_near():
     assert sorted(moved)[len(moved) // 2] == 1
 
 
+def test_restrictions_hold_for_derived_variables_and_for_one_search_only():
+    space, valid = make_space(0)
+    rng = random.Random(0)
+    found = {space.sample_within(rng, {"pitch": {2, 3}, "type": {"half"}}) for _ in range(600)}
+    assert found == {point for point in valid if point[2] + point[3] in (2, 3) and point[0] == "half"}
+    assert space.sample_within(rng, {"pitch": {9}}) is None
+    assert set(space.solutions()) == valid
+
+
+def test_repair_keeps_a_point_and_mends_any_other():
+    space, valid = make_space(0)
+    for config in itertools.product(*(knob.choices for knob in space.knobs)):
+        repaired = space.repair(config)
+        assert repaired == config if config in valid else repaired in valid
+
+
 def test_a_schedule_from_another_space_is_refused():
     space, valid = make_space(0)
     schedule = space.schedule(min(valid))
