@@ -34,7 +34,9 @@ Fix = Annotated[
 
 Trials = Annotated[int, _option("trials", "N", "For each workload. With 0, the analytic model picks.")]
 Time = Annotated[float | None, _option("time", "SECONDS", "Stop sooner, after this long on a workload.")]
-Strategy = Annotated[str, _option("strategy", "NAME", "auto, amos or random.")]
+Strategy = Annotated[
+    str, _option("strategy", "NAME", "auto, amos, heron, bayesian, gta, genetic, random or FILE.py:CLASS.")
+]
 Set = Annotated[list[str] | None, _option("set", "KEY=VALUE", "An option of the strategy; may be repeated.")]
 Prior = Annotated[str, _option("prior", "analytic|none", "Whether the strategy gets the analytic model.")]
 Seed = Annotated[int, _option("seed", "N", "Of every random choice.")]

@@ -31,5 +31,10 @@ class XGBoostCostModel:
         data = xgboost.DMatrix(features, label=targets, weight=weights, nthread=1)
         self._booster = xgboost.train({**_PARAMETERS, "seed": self._seed}, data, _TREES)
 
+    def importances(self, feature_count: int) -> np.ndarray:
+        """How much of the error the splits on each feature have removed."""
+        gains = {} if self._booster is None else self._booster.get_score(importance_type="total_gain")
+        return np.array([gains.get(f"f{at}", 0.0) for at in range(feature_count)])
+
     def predict(self, features: np.ndarray) -> np.ndarray:
         return np.zeros(len(features)) if self._booster is None else self._booster.inplace_predict(features)

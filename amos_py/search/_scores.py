@@ -45,6 +45,11 @@ class Scores:
         correction = self._model.predict(self.vectors(configs))
         return self._prior_scores(configs) + correction
 
+    def best(self, configs: Sequence[Config], count: int) -> list[Config]:
+        """Distinct points, the best first."""
+        configs = list(dict.fromkeys(configs))
+        return [configs[at] for at in np.argsort(self(configs), kind="stable")[:count]] if configs else []
+
     def learn(self, latencies_us: Mapping[Config, float | None]) -> None:
         successes = [latency for latency in latencies_us.values() if latency]
         if len(successes) < _FEWEST_TRIALS or len(latencies_us) == self._fitted_trials:

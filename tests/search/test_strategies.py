@@ -1,111 +1,93 @@
 """One contract for every strategy."""
 
-import math
 import statistics
 from collections import Counter
+from functools import partial
 
 import pytest
+from toy_search import bowl, latency_us, make, make_space, search
 
 from amos_py import InputError
-from amos_py.core._constraints import AtMost, Product
+from amos_py.core._knobs import CDParamGenerator
 from amos_py.core._space import Space
-from amos_py.core._trial import Failure, Trial
-from amos_py.search import STRATEGIES, CDParamGenerator, ParamGenerator, make_strategy
+from amos_py.core._trial import Trial
+from amos_py.search import STRATEGIES, make_strategy
 
-PENALTIES = {"good": 1.0, "fair": 1.06, "poor": 2.0}
-QUICK = {"chains": "8", "steps": "12", "first_steps": "24"}
-every_strategy = pytest.mark.parametrize("name", STRATEGIES)
-
-
-def make_space(size=16):
-    knobs = [
-        ParamGenerator("mapping", PENALTIES),
-        *(CDParamGenerator(axis, range(1, size + 1)) for axis in "xyz"),
-    ]
-    return Space(knobs, [Product("area", ("x", "y"))], [AtMost("too large", ("area",), size * size // 2)])
-
-
-def bowl(config, centre):
-    return PENALTIES[config[0]] * (
-        1 + sum(math.log(value / best) ** 2 for value, best in zip(config[1:], centre, strict=True))
-    )
-
-
-def latency_us(config):
-    return bowl(config, (11, 5, 9))
-
-
-def make(name, space, seed=0, prior=lambda config: bowl(config, (7, 7, 6))):
-    def features(config):
-        return [PENALTIES[config[0]], *config[1:]]
-
-    return make_strategy(
-        name, space, seed=seed, features=features, prior=prior, options={} if name == "random" else QUICK
-    )
-
-
-def search(strategy, rounds, measure=latency_us):
-    tried = []
-    for _ in range(rounds):
-        batch = strategy.ask(12)
-        latencies = [measure(config) for config in batch]
-        schedules = map(strategy.space.schedule, batch)
-        strategy.tell(
-            [
-                Trial(schedule, us, None if us else Failure.CRASH)
-                for schedule, us in zip(schedules, latencies, strict=True)
-            ]
-        )
-        tried += batch
-    return tried
+LEARNERS = {name: partial(make, name) for name in STRATEGIES if name not in ("auto", "random")}
+MAKERS = {
+    **{name: partial(make, name) for name in STRATEGIES},
+    "amos as released": partial(make, "amos", release="true"),
+    "heron with random keys": partial(make, "heron", keys="random"),
+}
+MAKERS |= {f"{name}, no prior": partial(maker, prior=None) for name, maker in MAKERS.items()}
+every_strategy = pytest.mark.parametrize("maker", MAKERS.values(), ids=list(MAKERS))
 
 
 @every_strategy
-def test_proposals_are_valid_new_and_repeatable(name):
+def test_proposals_are_valid_new_and_repeatable(maker):
     space = make_space()
-    tried = search(make(name, space), 4)
+    tried = search(maker(space), 4)
     assert len(set(tried)) == 48
     assert all(space.config(space.schedule(config)) == config for config in tried)
-    assert tried == search(make(name, make_space()), 4)
-    assert tried != search(make(name, space, seed=1), 4)
+    assert tried == search(maker(make_space()), 4)
+    assert tried != search(maker(space, seed=1), 4)
 
 
 @every_strategy
-def test_resumes_without_repeating(name):
+def test_resumes_without_repeating(maker):
     space = make_space()
-    earlier = search(make(name, space), 2)
-    resumed = make(name, space)
+    earlier = search(maker(space), 2)
+    resumed = maker(space)
     resumed.tell([Trial(space.schedule(config), latency_us(config)) for config in earlier])
     assert set(search(resumed, 2)).isdisjoint(earlier)
 
 
 @every_strategy
-def test_survives_rounds_in_which_every_trial_fails(name):
-    assert len(set(search(make(name, make_space()), 3, lambda config: None))) == 36
+def test_survives_rounds_in_which_every_trial_fails(maker):
+    assert len(set(search(maker(make_space()), 3, lambda config: None))) == 36
 
 
 @every_strategy
-def test_ends_when_the_space_is_used_up(name):
+def test_ends_when_the_space_is_used_up(maker):
     space = make_space(3)
-    strategy = make(name, space)
+    strategy = maker(space)
     assert sorted(search(strategy, 8)) == sorted(space.solutions())
     assert strategy.ask(4) == []
+
+
+@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("size", [1, 30])
+def test_needs_no_particular_knob(name, size):
+    space = Space([CDParamGenerator("x", range(size))], [], [])
+    maker = MAKERS[name]
+    prior = None if "prior" in maker.keywords else lambda config: 1.0 + config[0]
+    strategy = maker(space, prior=prior, features=list)
+    assert sorted(search(strategy, 3, lambda config: 5.0)) == sorted(space.solutions())
 
 
 def test_annealing_starts_from_the_priors_best():
     assert make("amos", make_space()).ask(4)[0] == ("good", 7, 7, 6)
 
 
+@pytest.mark.parametrize("name", LEARNERS)
 @pytest.mark.parametrize(
     "prior", [None, lambda config: bowl(config, (4, 12, 3))], ids=["no prior", "misleading prior"]
 )
-def test_annealing_learns_from_its_trials(prior):
-    def best(name):
+def test_beats_random_on_a_learnable_space(name, prior):
+    def best_us(name):
         return statistics.mean(
             min(map(latency_us, search(make(name, make_space(), seed, prior), 10))) for seed in range(4)
         )
 
-    assert best("amos") < best("random")
+    assert best_us(name) < best_us("random")
+
+
+@pytest.mark.parametrize("name", [*LEARNERS, "amos as released"])
+def test_a_true_prior_improves_the_first_batch(name):
+    def typical_us(prior):
+        return statistics.geometric_mean(map(latency_us, MAKERS[name](make_space(), prior=prior).ask(24)))
+
+    assert typical_us(latency_us) < 0.8 * typical_us(None)
 
 
 def test_trials_are_shared_among_mappings_by_their_promise():
@@ -120,6 +102,10 @@ def test_trials_are_shared_among_mappings_by_their_promise():
         ("amos", {"heat": "1"}, "no option 'heat'"),
         ("amos", {"chains": "1.5"}, "whole number"),
         ("amos", {"temperature": "0"}, "positive"),
+        ("amos", {"temperature": "nan"}, "positive"),
+        ("amos", {"release": "maybe"}, "true or false; its default is False"),
+        ("heron", {"keys": "best"}, "one of importance, random"),
+        ("gta", {"pair_share": "20"}, "from 0 to 1"),
     ],
 )
 def test_bad_names_and_options(name, options, message):

@@ -12,7 +12,9 @@ import numpy as np
 from ...core._knobs import ParamGenerator, Value
 from ...core._space import Config, Space
 from .._entry_generator import EntryGenerator
+from .._option_types import Count, Positive
 from .._scores import Scores
+from ._amos_release import propose_as_released
 
 _SHORTLIST = 1500
 _FIRST_ROUND_SAMPLES = 12  # for each chain
@@ -23,13 +25,14 @@ _LONG_SHOT_HEAT = 20
 
 @dataclass(frozen=True)
 class AnnealingOptions:
-    chains: int = 32
-    steps: int = 24  # of each chain, in each round
-    first_steps: int = 128  # the first round starts cold
-    temperature: float = 0.15  # at first, a move to a point 16% slower is taken one time in e
-    final_temperature: float = 0.01
-    mapping_temperature: float = 0.05  # a mapping that promises to be 5% slower gets 1/e of the trials
-    exploration: float = 0.25  # how much slower a point may look, and be tried for being unlike all others
+    chains: Count = 32
+    steps: Count = 24  # of each chain, in each round
+    first_steps: Count = 128  # the first round starts cold
+    temperature: Positive = 0.15  # at first, a move to a point 16% slower is taken one time in e
+    final_temperature: Positive = 0.01
+    mapping_temperature: Positive = 0.05  # a mapping that promises to be 5% slower gets 1/e of the trials
+    exploration: Positive = 0.25  # how much slower a point may look, and be tried for being unlike all others
+    release: bool = False  # search as the published release does; the other options then have no effect
 
 
 class SAEntryGenerator(EntryGenerator):
@@ -45,6 +48,8 @@ class SAEntryGenerator(EntryGenerator):
         self._mapping_at = names.index("mapping") if "mapping" in names else None
 
     def propose(self, count: int) -> list[Config]:
+        if self.options.release:
+            return propose_as_released(self, count)
         self._scores.learn(self.latencies_us)
         if not self._scores.is_informed:
             return []
@@ -58,10 +63,10 @@ class SAEntryGenerator(EntryGenerator):
     def _first_round(self) -> None:
         """Successive halving: many short chains find the valleys, and the best of them go on."""
         options = self.options
-        chains = self._best(self._fresh(options.chains * _FIRST_ROUND_SAMPLES), 2 * options.chains)
+        chains = self._scores.best(self._fresh(options.chains * _FIRST_ROUND_SAMPLES), 2 * options.chains)
         for share in (0.25, 0.5, 0.5):
             chains = self._anneal(chains, max(int(options.first_steps * share), 1))
-            chains = self._best(chains, -(-len(chains) // 2))
+            chains = self._scores.best(chains, -(-len(chains) // 2))
         self._has_annealed = True
 
     def _fresh(self, count: int) -> list[Config]:
@@ -75,23 +80,15 @@ class SAEntryGenerator(EntryGenerator):
 
         return [config for _ in range(count) if (config := self.space.complete(prefer)) is not None]
 
-    def _best(self, configs: Sequence[Config], count: int) -> list[Config]:
-        configs = list(dict.fromkeys(configs))
-        return (
-            [configs[at] for at in np.argsort(self._scores(configs), kind="stable")[:count]]
-            if configs
-            else []
-        )
-
     def _starts(self) -> list[Config]:
         quarter = -(-self.options.chains // 4)
         measured = sorted((latency, at) for at, latency in enumerate(self.latencies_us.values()) if latency)
         tried = list(self.latencies_us)
-        promising = self._best(self._scores.configs, _SHORTLIST)
+        promising = self._scores.best(self._scores.configs, _SHORTLIST)
         return [
             *(tried[at] for _, at in measured[: 2 * quarter]),
             *self.rng.sample(promising, min(quarter, len(promising))),
-            *self._best(self._fresh(4 * quarter), quarter),
+            *self._scores.best(self._fresh(4 * quarter), quarter),
         ]
 
     def _anneal(self, chains: list[Config], steps: int) -> list[Config]:
@@ -145,7 +142,7 @@ class SAEntryGenerator(EntryGenerator):
 
     def _shortlist(self) -> list[Config]:
         """The best untaken points. Of those that the features cannot tell apart, one stands for all."""
-        ranked = self._best(
+        ranked = self._scores.best(
             [config for config in self._scores.configs if config not in self.taken], 3 * _SHORTLIST
         )
         distinct: dict[bytes, Config] = {}

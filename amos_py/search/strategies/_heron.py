@@ -1,0 +1,97 @@
+"""The `heron` strategy: a genetic algorithm that breeds constraints, and lets the solver find the children."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ...core._knobs import Value
+from ...core._space import Config, Space
+from .._cost_model import XGBoostCostModel
+from .._entry_generator import EntryGenerator
+from .._option_types import Count, Share
+from .._populations import fastest_first, roulette, samples
+from .._scores import Scores
+
+_BEST_MEASURED = 32
+_ELITE_SHARE = 0.1
+_GREEDY_SHARE = 0.6  # of a batch; the roulette draws the rest
+_FEWEST_KEYS = 3  # the mutation drops one, and a crossover needs two
+
+
+@dataclass(frozen=True)
+class HeronOptions:
+    population: Count = 64
+    generations: Count = 4
+    key_share: Share = 0.2  # of the variables
+    keys: Literal["importance", "random"] = "importance"
+
+
+class HeronEntryGenerator(EntryGenerator):
+    """Its model sees the variables' values and nothing else, so it never asks for a point's features."""
+
+    Options = HeronOptions
+
+    def __init__(self, space: Space, *, seed: int, **others: Any) -> None:
+        super().__init__(space, seed=seed, **others)
+        self._scores = Scores(self._vector, self.prior, seed)
+        self._population: list[Config] = []
+        self._names = [each.name for each in space.knobs] + [each.name for each in space.definitions]
+        self._codes: dict[str, dict[Value, int]] = {name: {} for name in self._names}
+        self._codes.update({knob.name: dict(knob.rank) for knob in space.knobs})
+
+    def propose(self, count: int) -> list[Config]:
+        self._scores.learn(self.latencies_us)
+        if not self._scores.is_informed:
+            return []
+        size = self.options.population
+        pool = self._population + fastest_first(self.latencies_us)[:_BEST_MEASURED]
+        pool += samples(self.space, self.rng, size)
+        keys = self._key_variables(pool)
+        population = self._scores.best(pool, size)
+        for _ in range(self.options.generations):
+            parents = roulette(self.rng, population, self._scores(population), 2 * size)
+            children = [self._child(*pair, keys) for pair in zip(parents[:size], parents[size:], strict=True)]
+            elite = population[: math.ceil(_ELITE_SHARE * size)]
+            population = self._scores.best([*elite, *filter(None, children)], size)
+            pool += population
+        self._population = population
+        return self._pick(pool, count)
+
+    def _vector(self, config: Config) -> list[float]:
+        """A number stands for itself, and a word for its place among its variable's words."""
+        return [
+            value if isinstance(value, int) else self._codes[name].setdefault(value, len(self._codes[name]))
+            for name, value in self.space.variables(config).items()
+        ]
+
+    def _key_variables(self, pool: list[Config]) -> list[str]:
+        configs = [*self.latencies_us, *pool]
+        vectors = self._scores.vectors(configs)
+        varying = np.flatnonzero(np.ptp(vectors, axis=0)).tolist()
+        self.rng.shuffle(varying)
+        if self.options.keys == "importance":
+            # Fitted to the scores, since with a prior their own model knows only where the prior errs.
+            model = XGBoostCostModel(self.rng.getrandbits(31))
+            model.fit(vectors, self._scores(configs), np.ones(len(configs)))
+            varying.sort(key=model.importances(len(self._names)).__getitem__, reverse=True)
+        count = max(round(self.options.key_share * len(self._names)), _FEWEST_KEYS)
+        return [self._names[at] for at in varying[:count]]
+
+    def _child(self, mother: Config, father: Config, keys: list[str]) -> Config | None:
+        """Crossover: each key variable takes a parent's value. Mutation: one of those constraints is dropped."""
+        parents = self.space.variables(mother), self.space.variables(father)
+        kept = self.rng.sample(keys, max(len(keys) - 1, 0))
+        return self.space.sample_within(self.rng, {key: {each[key] for each in parents} for key in kept})
+
+    def _pick(self, pool: list[Config], count: int) -> list[Config]:
+        ranked = self._scores.best([each for each in pool if each not in self.taken], self.options.population)
+        greedy = math.ceil(_GREEDY_SHARE * count)
+        batch, rest = ranked[:greedy], ranked[greedy:]
+        while rest and len(batch) < count:
+            batch += roulette(self.rng, rest, self._scores(rest), 1)
+            rest.remove(batch[-1])
+        return batch
