@@ -1,0 +1,41 @@
+"""Timed stages as the text of files that other programs read."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+
+from ._stage_table import StageRow, stage_rows
+from ._stage_timer import TimedStage
+
+FORMAT_VERSION = 1
+
+
+def as_csv(stages: Sequence[TimedStage]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["format_version", *StageRow._fields])
+    for row in stage_rows(stages):
+        writer.writerow(
+            [FORMAT_VERSION, *(round(cell, 3) if isinstance(cell, float) else cell for cell in row)]
+        )
+    return text.getvalue()
+
+
+def as_chrome_trace(stages: Sequence[TimedStage]) -> str:
+    """The Trace Event format, whose times are in microseconds."""
+    origin_ns = min((timed.start_ns for timed in stages), default=0)
+    events = [
+        {
+            "name": timed.path[-1],
+            "cat": timed.kind,
+            "ph": "X",
+            "ts": (timed.start_ns - origin_ns) / 1e3,
+            "dur": timed.wall_ns / 1e3,
+            "pid": timed.process,
+            "tid": timed.thread,
+            "args": {"cpu_us": timed.cpu_ns / 1e3},
+        }
+        for timed in sorted(stages, key=lambda timed: (timed.start_ns, len(timed.path)))
+    ]
+    return json.dumps({"traceEvents": events, "otherData": {"format_version": FORMAT_VERSION}})
