@@ -11,6 +11,7 @@ LAYERS = [
     "operators",
     "hw_abstraction",
     "tensorization_phases",
+    "feature_timing",
     "runtime",
     "search",
     "tuning",
