@@ -7,6 +7,7 @@ import typer
 from .. import __version__
 from ..tuning._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, SearchOptions, narrow
 from . import _flags as flags
+from ._profile_features import profile_features
 from ._reply import DONE, FAILED, INTERRUPTED, Reply
 
 app = typer.Typer(
@@ -219,6 +220,9 @@ def bench(
         db=db,
     )
     return Reply(summary, print_bench, FAILED if summary["failed_cases"] else DONE)
+
+
+app.command()(profile_features)
 
 
 @app.command()
