@@ -8,7 +8,6 @@ from ..core._space import Config
 from ..core._stage_timer import stage
 from ..tensorization_phases import CUDAScheduleGenerator
 from ..tensorization_phases._plan import Plan
-from ..tensorization_phases._planner import Planner, TileKey
 from ..tensorization_phases._schedule import Schedule
 
 
@@ -17,7 +16,7 @@ def staged_plans(generator: CUDAScheduleGenerator, configs: Sequence[Config]) ->
     with stage("apply the mapping"):
         # The planner keeps the result, so the next stage does not pay for it again.
         for config in configs:
-            planner.tiling(_tile_key(planner, Schedule._make(config)))
+            planner.tiling(planner.tile_key(Schedule._make(config)))
     with stage("plan"):
         return [generator.plan(config) for config in configs]
 
@@ -32,9 +31,3 @@ def forget_plans(generator: CUDAScheduleGenerator) -> None:
                 value.cache_clear()
     for applier in generator._planner.appliers.values():
         applier._fused.clear()
-
-
-def _tile_key(planner: Planner, schedule: Schedule) -> TileKey:
-    m, n, _ = planner.intrinsics[schedule.intrinsic, schedule.shape].shape
-    tile = (m * schedule.frags_m * schedule.warps_m, n * schedule.frags_n * schedule.warps_n, schedule.tile_k)
-    return (schedule.merge, schedule.mapping, schedule.swap, *tile, schedule.halo, schedule.box)

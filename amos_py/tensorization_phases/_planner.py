@@ -56,6 +56,15 @@ class Planner:
     def fused_extent(self, merge: int, mapping: str, axis: str) -> int:
         return self.appliers[merge].apply(self.mappings[mapping]).axes[axis].spans[-1].extent
 
+    def tile_key(self, schedule: Schedule) -> TileKey:
+        m, n, _ = self.intrinsics[schedule.intrinsic, schedule.shape].shape
+        tile = (
+            m * schedule.frags_m * schedule.warps_m,
+            n * schedule.frags_n * schedule.warps_n,
+            schedule.tile_k,
+        )
+        return (schedule.merge, schedule.mapping, schedule.swap, *tile, schedule.halo, schedule.box)
+
     def _tiling(self, key: TileKey) -> tuple[MappingState, Axis, Axis]:
         """The tiled loops, and among them the instruction's rows and columns."""
         merge, mapping, swap, tile_m, tile_n, tile_k, halo, box = key
@@ -116,8 +125,7 @@ class Planner:
     def _plan(self, schedule: Schedule) -> Plan:
         intrinsic = self.intrinsics[schedule.intrinsic, schedule.shape]
         unit_rows = (intrinsic.shape[0] * schedule.frags_m, intrinsic.shape[1] * schedule.frags_n)
-        tile = (unit_rows[0] * schedule.warps_m, unit_rows[1] * schedule.warps_n, schedule.tile_k)
-        key = (schedule.merge, schedule.mapping, schedule.swap, *tile, schedule.halo, schedule.box)
+        key = self.tile_key(schedule)
         state, rows, columns = self.tiling(key)
         inlined = (schedule.inline_a, schedule.inline_b)
         loading = (schedule.row_pad, schedule.vector_bytes, schedule.producers, schedule.multicast)
