@@ -23,6 +23,7 @@ SWIZZLED = -1  # as a row_pad
 _MAX_GATHERED_PER_THREAD = 64  # elements; more take seconds to compile, and spill
 _MAX_VECTORS_PER_THREAD = 32
 _MAX_PARTIAL_BYTES = 256 << 20
+_MAX_MULTICASTING_RESIDENTS = 2  # with more on an SM, an H100 has failed the launch
 _MAX_BLOCKS = (1 << 31) - 1
 
 # merge, mapping, swap, tile_m, tile_n, tile_k, halo, box
@@ -141,5 +142,9 @@ class Planner:
         require(
             schedule.persistent or schedule.stages <= plan.steps + (not schedule.producers),
             "a stage stays empty",
+        )
+        require(
+            plan.multicast_blocks == 1 or plan.resident_blocks <= _MAX_MULTICASTING_RESIDENTS,
+            "too many blocks multicast on one SM",
         )
         return plan

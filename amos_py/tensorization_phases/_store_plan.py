@@ -78,6 +78,8 @@ def plan_store(
             pieces = Piece(columns, length, strict=True), Piece(rows, WARPGROUP_ROWS, strict=True)
             first, second = reversed(pieces) if transposed else pieces
             if unit_columns % length == 0 and (box := tiled_box(access, first, second)):
+                if box.tensor_map.sizes[0] * bits // 8 % MAX_ACCESS_BYTES:
+                    raise UnfitError("TMA would store the last 16 bytes of a row whole")
                 width = widest if transposed else length * bits // 8
                 return StorePlan(
                     mode,

@@ -148,6 +148,11 @@ def test_missing_proxy_fence(drop):
     assert found(drop(sync.FENCE_PROXY), MISALIGNED, **WGMMA).startswith("missing proxy fence")
 
 
+def test_tma_refills_a_stage_that_ldmatrix_read_with_no_fence_between(drop):
+    knobs = {"intrinsic": "mma_fp16_fp32", "shape": "16x8x16", "tile_k": 64, "stages": 2, "producers": 1}
+    assert "may still be reading" in found(drop(sync.FENCE_PROXY), ALIGNED, **knobs)
+
+
 def test_read_of_unwritten_shared_memory(monkeypatch):
     def plant():
         monkeypatch.setattr(_loaders.RegisterLoader, "deliver", lambda *arguments: None)

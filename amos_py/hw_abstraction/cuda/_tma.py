@@ -132,6 +132,8 @@ def store(rank: int) -> DeviceFunction:
 
     def twin(warp: Warp, address: Lanes, tensor_map: TensorMap, *numbers: Lanes) -> None:
         where, inside = _elements(warp, tensor_map, [warp.uniform(number) for number in numbers], ())
+        if tensor_map.sizes[0] * tensor_map.element_bytes % ALIGNMENT_BYTES:
+            warp.fail(f"out-of-bounds TMA store: the rows of {tensor_map.buffer} do not end on 16 bytes")
         data = warp.read_shared(_shared_chunks(warp, tensor_map, address, where.size), 16, Engine.BULK_STORE)
         warp.write_global(tensor_map.buffer, where[inside], data.reshape(*where.shape, -1)[inside])
 

@@ -77,7 +77,9 @@ class SharedMemory:
         words = self._words_of(offsets, size)
         self._check_writers(words, size, self._writer[words], stamp, "write")
         for reader, times in self._read_at.items():
-            unordered = times[words] > stamp.clock[SEEN, reader]
+            # A barrier alone does not keep TMA from overtaking an ordinary read.
+            crosses = self._actors.uses_async_proxy[stamp.actor] > self._actors.uses_async_proxy[reader]
+            unordered = times[words] > stamp.clock[FENCED if crosses else SEEN, reader]
             problem = f"race: write to {{place}}, which {self._actors.names[reader]} may still be reading"
             self._refuse(words, size, unordered, problem)
         self._writer[words], self._written_at[words] = stamp.actor, stamp.time

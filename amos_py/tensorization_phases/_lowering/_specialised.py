@@ -153,6 +153,8 @@ class _Pipeline:
                     builder.call(sync.FENCE_PROXY)
                 sums.multiply(stage, lag)
                 if not is_asynchronous:
+                    if self._boxes:  # or TMA may refill the stage before ldmatrix has read it
+                        builder.call(sync.FENCE_PROXY)
                     builder.call(sync.SYNC_WARP)
                 with builder.when(step >= lag):
                     ring.release(ring.place(tile, below(step - lag, plan.steps))[0])
