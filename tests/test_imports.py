@@ -14,6 +14,7 @@ LAYERS = [
     "feature_timing",
     "runtime",
     "search",
+    "recorded",
     "tuning",
     "report",
     "cli",

@@ -1,0 +1,29 @@
+"""Writing the files that users name."""
+
+import os
+from pathlib import Path
+
+from ._errors import AmosError, InputError
+
+
+def require_writable(path: Path) -> None:
+    """To be asked before the work whose result goes there."""
+    if os.path.isdir(path) or not os.path.isdir(path.parent) or not os.access(path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}; name a file in a folder that you can write to")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader finds the old file or the new one, never a part."""
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{os.getpid()}.{target.name[-200:]}")
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_bytes(content)
+            return
+        try:
+            partial.write_bytes(content)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise AmosError(f"cannot write {path}: {error.strerror}") from error

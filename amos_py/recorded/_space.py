@@ -1,0 +1,121 @@
+"""A recorded space in memory."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from ..core._constraints import AtMost, Check, Definition, OneOf
+from ..core._knobs import ParamGenerator, Value
+from ..core._space import Config, Space
+from ..core._trial import Failure, LatencySource
+
+NOT_RECORDED = "no such point was recorded"
+
+
+class Point(NamedTuple):
+    latency_us: float | None  # None when it failed
+    failure: Failure | None
+    reason: str
+    compile_seconds: float
+    run_seconds: float
+    retimed_us: float | None  # only the fastest are timed again
+    predicted_us: float
+    features: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What was recorded, and on what. The field names are part of the file's format."""
+
+    workload: str
+    dtype: str
+    accumulate: str
+    out_dtype: str
+    narrowing: Mapping[str, Any]
+    sample: int | None  # how many random points were asked for; None for every point
+    seed: int
+    card: Mapping[str, Any]  # the fields of a Device
+    latency_source: LatencySource
+    generator_version: int
+
+
+class StatedCheck(NamedTuple):
+    """A check without its code. Unless it is a limit, it allows the rows that the recorded points take."""
+
+    reason: str
+    inputs: tuple[str, ...]
+    limit: int | None
+
+    @classmethod
+    def of(cls, check: Check) -> StatedCheck:
+        return cls(check.reason, check.inputs, check.limit if isinstance(check, AtMost) else None)
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedSpace:
+    name: str
+    origin: Origin
+    knobs: Sequence[ParamGenerator]
+    definitions: Sequence[Definition]
+    checks: Sequence[StatedCheck]
+    feature_names: Sequence[str]
+    points: Mapping[Config, Point]
+    wanted_points: int  # more than it has while the recording is unfinished
+    jobs: int  # the compile workers that it was recorded with
+
+    @property
+    def is_exhaustive(self) -> bool:
+        return self.origin.sample is None and len(self.points) == self.wanted_points
+
+    @property
+    def replay_source(self) -> LatencySource:
+        """A prediction stays a prediction, however often it is replayed."""
+        is_measured = self.origin.latency_source == LatencySource.MEASURED
+        return LatencySource.REPLAYED if is_measured else LatencySource.PREDICTED
+
+    @cached_property
+    def settled_us(self) -> dict[Config, float]:
+        """Of the points that passed. One timed only once is brought to the scale of those timed again."""
+        passed = {
+            config: (us, each.retimed_us) for config, each in self.points.items() if (us := each.latency_us)
+        }
+        scale = statistics.median([again / first for first, again in passed.values() if again] or [1.0])
+        # Only a point that was timed again can be the best.
+        least_us = min((again for _, again in passed.values() if again), default=0.0)
+        return {config: again or max(first * scale, least_us) for config, (first, again) in passed.items()}
+
+    @cached_property
+    def space(self) -> Space:
+        return self.new_space()
+
+    def new_space(self) -> Space:
+        """With nothing in its caches."""
+        return Space(self.knobs, self.definitions, self._tables)
+
+    @cached_property
+    def _tables(self) -> list[Check]:
+        unchecked = Space(self.knobs, self.definitions, ())
+        variables = [unchecked.variables(config) for config in self.points]
+        names = tuple(knob.name for knob in self.knobs)
+        # Among scattered points the solver would otherwise learn of a dead end only at the last knob.
+        ends = (
+            [] if self.is_exhaustive else [at + 1 for at, knob in enumerate(self.knobs) if knob.choices[1:]]
+        )
+        closing = [StatedCheck(NOT_RECORDED, names[:end], None) for end in sorted({*ends, len(names)})]
+        tables: dict[object, Check] = {}
+        for reason, inputs, limit in [*self.checks, *closing]:
+            if limit is not None:
+                tables[inputs, limit] = AtMost(reason, (inputs[0],), limit)
+            elif inputs not in tables:
+                tables[inputs] = OneOf(reason, inputs, _rows(variables, inputs))
+        return list(tables.values())
+
+
+def _rows(variables: Sequence[Mapping[str, Value]], names: tuple[str, ...]) -> frozenset[tuple[Value, ...]]:
+    rows = map(itemgetter(*names), variables)
+    return frozenset(rows if len(names) > 1 else zip(rows))

@@ -1,0 +1,63 @@
+"""A recorded space in the place of a schedule generator."""
+
+from functools import cached_property
+
+from ..core._errors import InputError
+from ..core._space import Config
+from ..hw_abstraction._devices import Device
+from ..recorded._space import Point, RecordedSpace
+from ..tensorization_phases import GENERATOR_VERSION, AcceleratorScheduleGenerator, CUDAScheduleGenerator
+from ..tensorization_phases._plan import Plan
+from ._options import Narrowing
+from ._workloads import Workload, build_generator
+
+
+class RecordedGenerator(AcceleratorScheduleGenerator):
+    """Only plans need today's generator. All else comes from the file."""
+
+    def __init__(self, recorded: RecordedSpace) -> None:
+        self.recorded = recorded
+        self.space = recorded.new_space()
+
+    def point(self, config: Config) -> Point:
+        if config not in self.recorded.points:
+            values = " ".join(
+                f"{knob.name}={value}" for knob, value in zip(self.space.knobs, config, strict=False)
+            )
+            raise InputError(f"the space {self.recorded.name} has no record of the schedule {values}")
+        return self.recorded.points[config]
+
+    def predict_us(self, config: Config) -> float:
+        return self.point(config).predicted_us
+
+    def features(self, config: Config) -> list[float]:
+        return list(self.point(config).features)
+
+    def plan(self, config: Config) -> Plan:
+        return self.planning.plan(config)
+
+    @cached_property
+    def planning(self) -> CUDAScheduleGenerator:
+        """Today's generator of the same points."""
+        recorded, origin = self.recorded, self.recorded.origin
+        outdated = InputError(
+            f"this needs plans, and the generator has changed since the space {recorded.name} was recorded; "
+            "it must be recorded again"
+        )
+        if origin.generator_version != GENERATOR_VERSION:
+            raise outdated
+        try:
+            operator = Workload(origin.workload, origin.dtype, origin.accumulate, origin.out_dtype).operator()
+            generator = build_generator(operator, card_of(recorded), Narrowing(**origin.narrowing))
+        except (InputError, TypeError) as error:
+            raise outdated from error
+        if any(generator.space.config(self.space.schedule(config)) != config for config in recorded.points):
+            raise outdated
+        return generator
+
+
+def card_of(recorded: RecordedSpace) -> Device:
+    try:
+        return Device(**recorded.origin.card)
+    except TypeError as error:
+        raise InputError(f"the space {recorded.name} describes its card wrongly; record it again") from error
