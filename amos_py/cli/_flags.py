@@ -22,7 +22,9 @@ Dtype = Annotated[
 ]
 Accumulate = Annotated[str | None, _option("accumulate", "TYPE", "The type of the sum; fp32 for fp16.")]
 OutDtype = Annotated[str | None, _option("out-dtype", "TYPE", "The type of the output.")]
-Device = Annotated[str, _option("device", "DEVICE", "auto, cuda:N, or a model such as model:h100.")]
+Device = Annotated[
+    str, _option("device", "DEVICE", "auto, cuda:N, a model such as model:h100, or replay:SPACE.")
+]
 
 Intrinsic = Annotated[str | None, _option("intrinsic", "NAME", "Only this family (wmma), DAG, or DAG:shape.")]
 Rule = Annotated[str, _option("rule", "all|amos", "Which mappings count; amos leaves out the gathers.")]

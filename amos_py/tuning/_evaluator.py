@@ -9,9 +9,14 @@ from ..core._program import Program
 from ..core._space import Config
 from ..core._trial import Failure, LatencySource
 from ..hw_abstraction._devices import Device
+from ..operators._operator import Operator
 from ..runtime._outcome import Outcome
 from ..tensorization_phases import CUDAScheduleGenerator
 from ._error_text import one_line
+from ._options import Narrowing
+from ._workloads import build_generator
+
+REPLAY_VERIFIER = "replay"
 
 
 @dataclass(frozen=True)
@@ -23,10 +28,22 @@ class Finalist:
 class Evaluator(ABC):
     device: Device
     source: LatencySource
-    verifier: str  # what runs a program to verify it: "gpu" or "emulator"
+    verifier: (
+        str  # what runs a program to verify it: "gpu" or "emulator"; REPLAY_VERIFIER if nothing is built
+    )
     verifies_trials: bool  # otherwise only the finalists are verified
+    verifies_winner = True
     finalist_count: int
     finals_seconds: float  # about what `confirm` takes, to be kept back from a time limit
+
+    @property
+    def name_in_records(self) -> str:
+        """Latencies under one name and source can be compared with each other."""
+        return self.device.name
+
+    def generator(self, operator: Operator, narrowing: Narrowing) -> CUDAScheduleGenerator:
+        """The space whose points it can try."""
+        return build_generator(operator, self.device, narrowing)
 
     @abstractmethod
     def start(self) -> None:

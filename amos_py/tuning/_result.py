@@ -20,11 +20,11 @@ class TuneResult:
     dtype: str
     device: str
     latency_us: float
-    latency_source: LatencySource  # equal to "measured" or "predicted"
+    latency_source: LatencySource  # equal to "measured", "replayed" or "predicted"
     intrinsic: str
     mapping: str
     schedule: dict[str, Value]
-    verified: bool  # false only when Ctrl-C came before the emulator had run
+    verified: bool  # false when Ctrl-C came before the emulator had run, and for a replay of predictions
     floor_us: float
     tflops: float
     trials: tuple[Trial, ...] = field(repr=False)  # of the whole run, in the order in which they finished

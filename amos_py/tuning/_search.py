@@ -149,12 +149,12 @@ class Search:
         return self._as_winner(config, program, self._latency_us(config), Stop.INTERRUPT)
 
     def _as_winner(self, config: Config, program: Program, latency_us: float, stopped_by: Stop) -> Winner:
-        plan = self._generator.plan(config)
+        schedule = self._generator.space.schedule(config)
         return Winner(
-            schedule=self._generator.space.schedule(config),
+            schedule=schedule,
             latency_us=latency_us,
-            intrinsic=plan.intrinsic.name,
-            mapping=plan.mapping.name,
+            intrinsic=f"{schedule['intrinsic']}:{schedule['shape']}",
+            mapping=str(schedule["mapping"]),
             verified_by=self._evaluator.verifier,
             program=program,
             trial_count=self.trial_count,

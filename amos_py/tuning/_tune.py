@@ -19,7 +19,7 @@ from ._progress import progress_bar
 from ._result import TuneResult, TuningInterrupted
 from ._search import Search
 from ._stored import run_key, stored_kernel, task_key
-from ._workloads import Workload, build_generator
+from ._workloads import Workload
 
 MOST_TIME_FOR_FINALS = 0.3  # as a share of --time
 
@@ -44,7 +44,7 @@ class Tuning:
         if not _is_complete(self._stored_winner, len(self._run.trials()), options.trials):
             require_defined(self.operator)
             evaluator.start()
-            generator = build_generator(self.operator, evaluator.device, options.narrowing)
+            generator = evaluator.generator(self.operator, options.narrowing)
             self._search = Search(generator, evaluator, self._run, options)
             self._search.propose_ahead(options.trials)
         self._stage_seconds = {"set_up": time.perf_counter() - started}
@@ -128,7 +128,7 @@ class Tuning:
             intrinsic=winner.intrinsic,
             mapping=winner.mapping,
             schedule=winner.schedule,
-            verified=verified,
+            verified=verified and evaluator.verifies_winner,
             floor_us=evaluator.device.floor_us(operator),
             tflops=operator.operations / winner.latency_us / 1e6,
             trials=tuple(self._run.trials()),
