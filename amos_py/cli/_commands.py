@@ -8,6 +8,7 @@ from .. import __version__
 from ..tuning._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, SearchOptions, narrow
 from . import _flags as flags
 from ._profile_features import profile_features
+from ._record import record
 from ._reply import DONE, FAILED, INTERRUPTED, Reply
 
 app = typer.Typer(
@@ -223,6 +224,7 @@ def bench(
 
 
 app.command()(profile_features)
+app.command()(record)
 
 
 @app.command()

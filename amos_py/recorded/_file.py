@@ -25,6 +25,7 @@ SHIPPED_FOLDER = Path(__file__).parent / "spaces"
 _MOST_JSON_BYTES = 512 << 20
 _DIGITS = {"latency_us": 4, "compile_seconds": 2, "run_seconds": 2, "retimed_us": 4, "predicted_us": 4}
 _FEATURE_DIGITS = 4
+_NAMING_KNOBS = {"intrinsic", "shape", "mapping"}  # a winner is reported by these
 _DEFINITIONS: dict[str, Any] = {"product": Product, "sum": Sum, "select": Select}
 
 
@@ -142,7 +143,9 @@ def _decode(name: str, stored: dict[str, Any]) -> RecordedSpace:
         wanted_points=int(stored["wanted_points"]),
         jobs=max(int(stored["jobs"]), 1),
     )
-    _require(0 < len(configs) == len(recorded.points), "it has no point, or one twice")
+    _require(len(configs) == len(recorded.points), "it has a point twice")
+    _require(recorded.settled_us, "it has no point that passed")
+    _require({knob.name for knob in knobs} >= _NAMING_KNOBS, "a knob is missing")
     _require(recorded.space.config(recorded.space.schedule(configs[0])), "a point breaks its constraints")
     return recorded
 

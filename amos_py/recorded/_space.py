@@ -80,14 +80,11 @@ class RecordedSpace:
 
     @cached_property
     def settled_us(self) -> dict[Config, float]:
-        """Of the points that passed. One timed only once is brought to the scale of those timed again."""
-        passed = {
-            config: (us, each.retimed_us) for config, each in self.points.items() if (us := each.latency_us)
-        }
-        scale = statistics.median([again / first for first, again in passed.values() if again] or [1.0])
-        # Only a point that was timed again can be the best.
-        least_us = min((again for _, again in passed.values() if again), default=0.0)
-        return {config: again or max(first * scale, least_us) for config, (first, again) in passed.items()}
+        """Of the points that passed."""
+        return settle(
+            {config: us for config, point in self.points.items() if (us := point.latency_us)},
+            {config: us for config, point in self.points.items() if (us := point.retimed_us)},
+        )
 
     @cached_property
     def space(self) -> Space:
@@ -114,6 +111,13 @@ class RecordedSpace:
             elif inputs not in tables:
                 tables[inputs] = OneOf(reason, inputs, _rows(variables, inputs))
         return list(tables.values())
+
+
+def settle(first_us: Mapping[Config, float], retimed_us: Mapping[Config, float]) -> dict[Config, float]:
+    """A point that was timed only once is brought to the scale of those timed again, and cannot beat them all."""
+    scale = statistics.median([us / first_us[config] for config, us in retimed_us.items()] or [1.0])
+    least_us = min(retimed_us.values(), default=0.0)
+    return {config: retimed_us.get(config) or max(us * scale, least_us) for config, us in first_us.items()}
 
 
 def _rows(variables: Sequence[Mapping[str, Value]], names: tuple[str, ...]) -> frozenset[tuple[Value, ...]]:

@@ -12,6 +12,7 @@ _STAGE_NAMES = {
     "measure": "verifying and timing",
     "finals": "finalists",
 }
+_VERIFIERS = {"measured": "on the GPU", "replayed": "when it was recorded", "predicted": "in the emulator"}
 _STOP_REMARKS = {
     "time": "; the time ran out",
     "space": "; no schedule is left to try",
@@ -36,7 +37,7 @@ def _task_facts(task: dict[str, Any]) -> list[tuple[str, object]]:
     share = (
         f"{task['floor_us'] / best['latency_us']:.0%} of the speed at the floor of {task['floor_us']:.2f} us"
     )
-    verifier = "on the GPU" if source == "measured" else "in the emulator"
+    verifier = _VERIFIERS[source]
     trials = f"{task['trials']} ({task['new_trials']} new, {task['failed']} failed)"
     if task["new_verified_trials"]:
         trials += f", {task['new_verified_trials'] / task['seconds']:.1f} verified a second"

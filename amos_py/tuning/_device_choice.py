@@ -4,11 +4,13 @@ import re
 
 from ..core._errors import InputError
 from ..hw_abstraction._devices import MODELS
+from ..recorded import load_space
 from ..runtime._discovery import find_gpu
 from ._evaluator import Evaluator
 from ._measured import MeasuredEvaluator
 from ._options import require_integer
 from ._predicted import PredictedEvaluator
+from ._replayed import ReplayEvaluator
 
 MODEL_WITHOUT_GPU = "h100"
 
@@ -18,6 +20,8 @@ def choose_evaluator(device: str, jobs: int | None = None) -> Evaluator:
     if jobs is not None:
         require_integer("jobs", jobs, least=1)
     text = str(device).strip().lower()
+    if text.startswith("replay:"):
+        return ReplayEvaluator(load_space(str(device).strip().partition(":")[2]))
     if text.startswith("model:") and (model := MODELS.get(text.removeprefix("model:"))):
         return PredictedEvaluator(model, jobs)
     if match := re.fullmatch(r"auto|cuda(?::([0-9]{1,4}))?", text):
@@ -30,4 +34,4 @@ def choose_evaluator(device: str, jobs: int | None = None) -> Evaluator:
             f"there is no GPU {text}; run `amos doctor`, or use --device model:{MODEL_WITHOUT_GPU}"
         )
     models = ", ".join(f"model:{name}" for name in MODELS)
-    raise InputError(f"unknown device {device!r}; choose auto, cuda:N, {models}")
+    raise InputError(f"unknown device {device!r}; choose auto, cuda:N, {models} or replay:SPACE")

@@ -6,18 +6,19 @@ from ..core._errors import InputError
 from ..core._space import Config
 from ..hw_abstraction._devices import Device
 from ..recorded._space import Point, RecordedSpace
-from ..tensorization_phases import GENERATOR_VERSION, AcceleratorScheduleGenerator, CUDAScheduleGenerator
-from ..tensorization_phases._plan import Plan
+from ..tensorization_phases import GENERATOR_VERSION, CUDAScheduleGenerator
+from ..tensorization_phases._planner import Planner
 from ._options import Narrowing
 from ._workloads import Workload, build_generator
 
 
-class RecordedGenerator(AcceleratorScheduleGenerator):
+class RecordedGenerator(CUDAScheduleGenerator):
     """Only plans need today's generator. All else comes from the file."""
 
     def __init__(self, recorded: RecordedSpace) -> None:
         self.recorded = recorded
         self.space = recorded.new_space()
+        self.mappings = [str(name) for name in self.space.knob("mapping").choices]
 
     def point(self, config: Config) -> Point:
         if config not in self.recorded.points:
@@ -33,8 +34,9 @@ class RecordedGenerator(AcceleratorScheduleGenerator):
     def features(self, config: Config) -> list[float]:
         return list(self.point(config).features)
 
-    def plan(self, config: Config) -> Plan:
-        return self.planning.plan(config)
+    @property
+    def _planner(self) -> Planner:  # type: ignore[override]
+        return self.planning._planner
 
     @cached_property
     def planning(self) -> CUDAScheduleGenerator:

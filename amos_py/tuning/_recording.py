@@ -11,6 +11,7 @@ from typing import Any
 from ..core._errors import InputError
 from ..core._files import require_writable
 from ..core._space import Config, Space
+from ..core._trial import LatencySource
 from ..operators._undefined import require_defined
 from ..recorded._file import load_space, save_space, space_name
 from ..recorded._space import Origin, Point, RecordedSpace, StatedCheck
@@ -22,7 +23,7 @@ from ._options import Narrowing, require_integer
 from ._workloads import Workload, build_generator
 
 MOST_POINTS = 100_000  # two hours of measuring
-_RETIMED_POINTS, _RETIMED_OF_A_SAMPLE = 16, 5
+RETIMED_POINTS, _RETIMED_OF_A_SAMPLE = 16, 5
 _REASON_CHARACTERS = 200
 _REPEATS_BEFORE_LISTING = 200
 
@@ -116,12 +117,18 @@ class Recording:
             features=tuple(map(float, self.generator.features(config))),
         )
 
+    def has_success(self) -> bool:
+        return any(point.latency_us for point in self.points.values())
+
     def to_retime(self) -> list[Config]:
         """The fastest points, which are timed together once every point has had its trial."""
-        if len(self.points) < self.wanted_count or any(point.retimed_us for point in self.points.values()):
+        is_due = (
+            self._origin.latency_source == LatencySource.MEASURED and len(self.points) == self.wanted_count
+        )
+        if not is_due or any(point.retimed_us for point in self.points.values()):
             return []
         passed = {config: us for config, point in self.points.items() if (us := point.latency_us)}
-        count = _RETIMED_POINTS if self._request.sample is None else _RETIMED_OF_A_SAMPLE
+        count = RETIMED_POINTS if self._request.sample is None else _RETIMED_OF_A_SAMPLE
         return sorted(passed, key=passed.__getitem__)[:count]
 
     def add_retimed(self, config: Config, outcome: Outcome) -> None:
@@ -147,7 +154,8 @@ class Recording:
         )
 
     def save(self) -> None:
-        if self.points != self._saved_points:
+        """Nothing but failures points to a broken machine, and would only stand in the way of a new try."""
+        if self.points != self._saved_points and self.has_success():
             save_space(self.recorded(), self.path)
             self._saved_points = dict(self.points)
 

@@ -10,7 +10,7 @@ from ..runtime._paths import cache_folder
 from ..search._records import Records, RunKey, TaskKey, Winner
 from ..tensorization_phases import GENERATOR_VERSION
 from ..tensorization_phases._plan import Plan
-from ._evaluator import Evaluator
+from ._evaluator import REPLAY_VERIFIER, Evaluator
 from ._options import FilePath, Narrowing, SearchOptions
 from ._workloads import build_generator
 
@@ -28,7 +28,7 @@ def task_key(operator: Operator, evaluator: Evaluator) -> TaskKey:
         dtype=operator.dtype,
         accumulate=operator.accumulate,
         out_dtype=operator.output.dtype,
-        device=evaluator.device.name,
+        device=evaluator.name_in_records,
         arch=evaluator.device.arch,
         sm_count=evaluator.device.sm_count,
         latency_source=evaluator.source,
@@ -57,6 +57,10 @@ def best_winner(records: Records, task: TaskKey, intrinsic: str | None) -> tuple
 
 def stored_plan(operator: Operator, device: Device, key: RunKey, winner: Winner) -> Plan | None:
     """None once the generator has changed: the winner then still launches, from its stored program."""
+    if winner.verified_by == REPLAY_VERIFIER:
+        raise InputError(
+            "a replay builds no kernel; tune on a GPU or a model device, with --fix for this schedule"
+        )
     if key.generator_version != GENERATOR_VERSION:
         return None
     try:

@@ -1,0 +1,65 @@
+"""A TOML file that states several spaces to record, each in a table under its name."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from ..core._errors import InputError
+from ._options import narrow
+from ._recording import SpaceRequest
+from ._workloads import Workload
+
+VERSION = 1
+_KEYS: dict[str, type] = {
+    **dict.fromkeys(("workload", "dtype", "accumulate", "out_dtype", "intrinsic", "rule"), str),
+    "strict": bool,
+    "fix": dict,
+    "sample": int,
+    "seed": int,
+}
+_TOML_NAMES = {str: "text in quotes", bool: "true or false", dict: "a table", int: "a whole number"}
+
+
+def read_space_list(path: Path) -> dict[str, SpaceRequest]:
+    try:
+        content = path.read_bytes()
+        is_wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+        tables = tomllib.loads(content.decode("utf-16" if is_wide else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    if (version := tables.pop("version", VERSION)) != VERSION:
+        raise InputError(f"{path} has version {version!r}, and this release reads {VERSION}; upgrade amos-py")
+    if not tables:
+        raise InputError(f"{path} states no space; give each a [name] and a workload")
+    requests = {}
+    for name, table in tables.items():
+        try:
+            requests[name] = _request(name, table)
+        except InputError as error:
+            raise InputError(f"{path}, [{name}]: {error}") from error
+    return requests
+
+
+def _request(name: str, table: Any) -> SpaceRequest:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise InputError("a name becomes a file's; use letters, digits, dots and dashes")
+    if not isinstance(table, dict) or "workload" not in table:
+        raise InputError("a space is a table with a workload")
+    for key, value in table.items():
+        if key not in _KEYS:
+            raise InputError(f"unknown key {key!r}; use {', '.join(_KEYS)}")
+        if type(value) is not _KEYS[key]:
+            raise InputError(f"{key} must be {_TOML_NAMES[_KEYS[key]]}")
+    fix = {
+        knob: values if isinstance(values, list) else [values]
+        for knob, values in table.get("fix", {}).items()
+    }
+    return SpaceRequest(
+        Workload(*(table.get(key) for key in ("workload", "dtype", "accumulate", "out_dtype"))),
+        narrow(table.get("intrinsic"), table.get("rule", "all"), table.get("strict", False), fix),
+        table.get("sample"),
+        table.get("seed", 0),
+    )
