@@ -1,10 +1,12 @@
 """The compile workers: from a plan to a program and its binary."""
 
 import contextlib
+import itertools
 import os
 import queue
 import threading
 import time
+import weakref
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
@@ -20,6 +22,9 @@ TIMEOUT_SECONDS = 60.0
 _MAX_DEFAULT_JOBS = 32  # these compile as fast as one GPU measures
 _WORKER_MEMORY_BYTES = 700 << 20
 _NICENESS = 5
+_NEEDED, _AHEAD = range(2)  # priorities
+
+_Request = tuple[Any, Future[Outcome]]
 
 
 def default_jobs() -> int:
@@ -51,7 +56,9 @@ class BuilderPool:
     """A thread for each worker. Its futures raise only when a worker cannot start."""
 
     def __init__(self, jobs: int) -> None:
-        self._requests: queue.SimpleQueue[tuple[Any, Future[Outcome]] | None] = queue.SimpleQueue()
+        self._requests: queue.PriorityQueue[tuple[int, int, _Request | None]] = queue.PriorityQueue()
+        self._numbers = itertools.count()
+        self._ahead: weakref.WeakKeyDictionary[Any, Future[Outcome]] = weakref.WeakKeyDictionary()
         self._workers = [WorkerProcess(Builder) for _ in range(jobs)]
         self.threads = [
             threading.Thread(target=self._serve, args=(worker,), name="amos-builder", daemon=True)
@@ -61,19 +68,28 @@ class BuilderPool:
             thread.start()
 
     def submit(self, plan_or_program: Any) -> Future[Outcome]:
-        future: Future[Outcome] = Future()
-        self._requests.put((plan_or_program, future))
-        return future
+        ahead = self._ahead.pop(plan_or_program) if plan_or_program in self._ahead else None
+        if ahead and not ahead.cancel():
+            return ahead
+        return self._enqueue(_NEEDED, plan_or_program)
+
+    def build_ahead(self, plan: Any) -> None:
+        self._ahead[plan] = self._enqueue(_AHEAD, plan)
 
     def close(self) -> None:
         for worker in self._workers:
             worker.close()
-            self._requests.put(None)
+            self._requests.put((_NEEDED, next(self._numbers), None))
+
+    def _enqueue(self, priority: int, plan_or_program: Any) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        self._requests.put((priority, next(self._numbers), (plan_or_program, future)))
+        return future
 
     def _serve(self, worker: WorkerProcess) -> None:
         with contextlib.suppress(AmosError):  # the first request will meet it again, and report it
             worker.wait_until_ready()
-        while request := self._requests.get():
+        while request := self._requests.get()[-1]:
             plan_or_program, future = request
             if future.set_running_or_notify_cancel():
                 try:

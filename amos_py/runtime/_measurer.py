@@ -77,6 +77,10 @@ class Measurer:
             set_up=lambda: self._gpu.prepare(operator, timed),
         )
 
+    def build_ahead(self, plan: Any) -> None:
+        """Compile it when a worker has nothing else to do, so that `submit` need not."""
+        self._builders.build_ahead(plan)
+
     def retime(self, operator: Operator, programs: Sequence[Program]) -> list[Outcome]:
         """Verify finalists again, and time them carefully in interleaved rounds."""
         return self._enqueue(operator, programs, lambda built: self._gpu.retime(operator, built)).result()

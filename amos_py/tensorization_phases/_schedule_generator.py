@@ -62,17 +62,26 @@ class CUDAScheduleGenerator(AcceleratorScheduleGenerator):
         if not pairs:
             mend = "drop --strict" if strict else "use --rule all"
             raise InputError(f"{operator.name} has no mapping under these rules; {mend}")
-        self._planner = Planner(operator, device, intrinsics, [pair.virtual for pair in pairs])
-        self.mappings = list(self._planner.mappings)
-        knobs = _narrowed(CUDAKernelParamGenerator(self._planner).knobs(), fixed or {})
+        mappings = list(dict.fromkeys(pair.virtual for pair in pairs))
         allowed = [(*pair.intrinsic.split(":"), pair.name) for pair in pairs]
-        constraints = CUDAConstraints(self._planner, knobs, allowed)  # type: ignore[arg-type]
-        self.space = Space(knobs, constraints.definitions(), constraints.checks())
-        self._demand = lru_cache(CACHED_ANALYSES)(self._demand_of)
+        self.__setstate__((operator, device, intrinsics, mappings, allowed, fixed or {}))
         if self.space.sample(random.Random(0)) is None:
             reason = self.space.rejections.most_common(1)[0][0]
             mend = "fix fewer knobs" if fixed else "try another --intrinsic"
             raise InputError(f"no schedule is left for {operator.name}, mostly because {reason}; {mend}")
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """The instructions travel too, since another process may not have registered them."""
+        return self._ingredients
+
+    def __setstate__(self, ingredients: tuple[Any, ...]) -> None:
+        operator, device, intrinsics, mappings, allowed, fixed = self._ingredients = ingredients
+        self._planner = Planner(operator, device, intrinsics, mappings)
+        self.mappings = list(self._planner.mappings)
+        knobs = _narrowed(CUDAKernelParamGenerator(self._planner).knobs(), fixed)
+        constraints = CUDAConstraints(self._planner, knobs, allowed)
+        self.space = Space(knobs, constraints.definitions(), constraints.checks())
+        self._demand = lru_cache(CACHED_ANALYSES)(self._demand_of)
 
     def plan(self, config: Config) -> Plan:
         return self._planner.plan(Schedule(*config))  # type: ignore[arg-type]

@@ -5,6 +5,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,9 +20,11 @@ from ._interpreter import search_settings
 from ._measured import MeasuredEvaluator
 from ._options import SearchOptions
 from ._progress import is_terminal, say
+from ._search import JOBS_TO_SPARE_A_CORE
 from ._tune import Tuning
 from ._workloads import Workload
 
+_CASES_AHEAD = 2
 _FIGURES = ("ours_us", "vendor_us", "floor_us", "speedup")
 _TASK_FIGURES = (
     "floor_us",
@@ -48,7 +51,8 @@ def bench_cases(
 ) -> dict[str, Any]:
     started = time.perf_counter()
     rows: list[dict[str, Any]] = []
-    with PeakMemory() as memory, search_settings:
+    queue = _Queue(cases, evaluator, records, options.search)
+    with PeakMemory() as memory, search_settings, closing(queue):
 
         def report() -> dict[str, Any]:
             summary = {
@@ -69,7 +73,6 @@ def bench_cases(
 
         evaluator.measurer.warm_vendor()
         summary = report()  # an --out that cannot be written should not cost a case
-        queue = _Queue(cases, evaluator, records, options.search)
         refusals = 0
         for position, case in enumerate(cases):
             case_started = time.perf_counter()
@@ -77,7 +80,9 @@ def bench_cases(
             rows.append(row)
             row |= dict.fromkeys((*_FIGURES, "error"))
             try:
-                _fill_row(row, queue.take(position), partial(queue.prepare, position + 1), evaluator, options)
+                _fill_row(
+                    row, queue.take(position), partial(queue.build_ahead, position + 1), evaluator, options
+                )
             except Exception as error:
                 row["error"] = one_line(error)
                 refusals += isinstance(error, InputError)
@@ -92,7 +97,7 @@ def bench_cases(
 
 @dataclass
 class _Queue:
-    """A strategy's first proposal takes seconds, which pass while the case before it is being finished."""
+    """A case's first proposal is made, and then compiled, while the cases before it have the GPU."""
 
     cases: Sequence[Case]
     evaluator: MeasuredEvaluator
@@ -108,8 +113,21 @@ class _Queue:
             except Exception as error:
                 self.prepared[position] = error
 
-    def take(self, position: int) -> Tuning:
+    def build_ahead(self, position: int) -> None:
         self.prepare(position)
+        if isinstance(tuning := self.prepared.get(position), Tuning):
+            tuning.build_ahead()
+
+    def close(self) -> None:
+        for tuning in self.prepared.values():
+            if isinstance(tuning, Tuning):
+                tuning.abandon()
+
+    def take(self, position: int) -> Tuning:
+        # In our own process, later cases would only keep this one's strategy waiting.
+        ahead = _CASES_AHEAD if self.evaluator.jobs >= JOBS_TO_SPARE_A_CORE else 0
+        for coming in range(position, position + 1 + ahead):
+            self.prepare(coming)
         tuning = self.prepared.pop(position)
         if isinstance(tuning, Exception):
             raise tuning
@@ -159,7 +177,7 @@ def _totals(rows: list[dict[str, Any]]) -> dict[str, Any]:
         "failed_cases": sum(row["error"] is not None for row in rows),
         "verified_trials_per_second": _ratio(
             sum(row["new_verified_trials"] for row in searched),
-            sum(row["tuning_seconds"] for row in searched),
+            sum(row["seconds"] for row in searched),  # all of them, since cases overlap
         ),
     }
 

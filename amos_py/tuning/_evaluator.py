@@ -49,6 +49,9 @@ class Evaluator(ABC):
     def confirm(self, generator: CUDAScheduleGenerator, finalists: Sequence[Finalist]) -> list[Outcome]:
         """For each, a failure, or else a verified program and a fresh latency."""
 
+    def build_ahead(self, generator: CUDAScheduleGenerator, configs: Sequence[Config]) -> None:  # noqa: B027
+        """A hint that these will be submitted soon."""
+
     @abstractmethod
     def cancel_pending(self) -> None: ...
 

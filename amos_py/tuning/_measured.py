@@ -70,6 +70,10 @@ class MeasuredEvaluator(Evaluator):
         retimed = iter(self.measurer.retime(generator.plan(finalists[0].config).operator, programs))
         return [outcome if outcome.failure else next(retimed) for outcome in built]
 
+    def build_ahead(self, generator: CUDAScheduleGenerator, configs: Sequence[Config]) -> None:
+        for config in configs:
+            self.measurer.build_ahead(generator.plan(config))
+
     def cancel_pending(self) -> None:
         self.measurer.cancel_pending()
 

@@ -1,5 +1,6 @@
 """A strategy at work in a thread of its own, so that meanwhile trials are committed and Ctrl-C is heard."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -8,9 +9,10 @@ from functools import partial
 
 from ..core._space import Config
 from ..core._trial import Trial
-from ..search import make_strategy
+from ..search import EntryGenerator, make_strategy
 from ..tensorization_phases import CUDAScheduleGenerator
 from ._options import SearchOptions
+from ._remote_strategy import RemoteStrategy
 
 # Searches in several threads would only slow each other down by fighting over the GIL.
 _one_proposal_at_a_time = threading.Lock()
@@ -21,16 +23,17 @@ class _Abandoned(BaseException):
 
 
 class Proposer:
-    def __init__(self, generator: CUDAScheduleGenerator, options: SearchOptions) -> None:
+    def __init__(
+        self, generator: CUDAScheduleGenerator, options: SearchOptions, has_spare_core: bool = False
+    ) -> None:
         self._is_abandoned = threading.Event()
-        self._strategy = make_strategy(
-            options.strategy,
-            generator.space,
-            seed=options.seed,
-            features=partial(_unless_abandoned, self._is_abandoned, generator.features),
-            prior=generator.predict_us if options.prior == "analytic" else None,
-            options=options.settings,
-        )
+        # Made here in any case, so that a bad option is refused at once.
+        self._strategy: EntryGenerator | RemoteStrategy = _strategy(generator, options, self._is_abandoned)
+        self._turn: contextlib.AbstractContextManager[object] = _one_proposal_at_a_time
+        # A user's own strategy stays where its prints and breakpoints work.
+        if has_spare_core and type(self._strategy).__module__.startswith("amos_py.search.strategies."):
+            self._strategy = RemoteStrategy(partial(_strategy, generator, options))
+            self._turn = contextlib.nullcontext()
         self._untold: list[Trial] = []
         self.pending: Future[list[Config]] | None = None
         self.seconds = 0.0
@@ -57,10 +60,12 @@ class Proposer:
     def abandon(self) -> None:
         """For good. A pending proposal stops at its next look at a candidate, and leaves us the GIL."""
         self._is_abandoned.set()
+        if isinstance(self._strategy, RemoteStrategy):
+            self._strategy.close()
 
     def _propose(self, proposal: Future[list[Config]], untold: list[Trial], count: int) -> None:
         try:
-            with _one_proposal_at_a_time:
+            with self._turn:
                 started = time.perf_counter()
                 if untold:
                     self._strategy.tell(untold)
@@ -70,6 +75,19 @@ class Proposer:
         else:
             self.seconds += time.perf_counter() - started
             proposal.set_result(configs)
+
+
+def _strategy(
+    generator: CUDAScheduleGenerator, options: SearchOptions, is_abandoned: threading.Event | None = None
+) -> EntryGenerator:
+    return make_strategy(
+        options.strategy,
+        generator.space,
+        seed=options.seed,
+        features=partial(_unless_abandoned, is_abandoned or threading.Event(), generator.features),
+        prior=generator.predict_us if options.prior == "analytic" else None,
+        options=options.settings,
+    )
 
 
 def _unless_abandoned(

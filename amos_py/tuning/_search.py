@@ -24,6 +24,7 @@ from ._proposer import Proposer
 MIN_BATCH, MAX_BATCH = 16, 32
 LEAST_ROUNDS = 4  # in which to learn, where the batches allow it
 IN_FLIGHT_PER_JOB = 2  # at this level the next batch is asked for
+JOBS_TO_SPARE_A_CORE = 6  # so many workers outrun a strategy that shares their process
 HOPELESS_AFTER_FAILURES = 32
 TRIALS_PER_FINALIST = 8  # the leaders of a short search lie too far apart for noise to matter
 FINAL_ROUNDS = 8  # each round that every finalist fails is followed by another, with the next best
@@ -48,7 +49,7 @@ class Search:
         self._evaluator = evaluator
         self._run = run
         self._options = options
-        self._proposer = Proposer(generator, options)
+        self._proposer = Proposer(generator, options, evaluator.jobs >= JOBS_TO_SPARE_A_CORE)
         self._trials: dict[Config, Trial] = {}
         for trial in run.trials():
             if (config := generator.space.config(trial.schedule)) is not None:
@@ -61,6 +62,7 @@ class Search:
         self._begins_with_analytic_picks = is_plain and not self._trials
         self.analytic_picks: list[Config] | None = None  # where they are known already
         self.new_trials: list[Trial] = []
+        self._built_ahead: Future[list[Config]] | None = None
 
     @property
     def trial_count(self) -> int:
@@ -80,6 +82,13 @@ class Search:
         batch_size = min(max(trial_limit // LEAST_ROUNDS, MIN_BATCH), MAX_BATCH)
         if (room := trial_limit - self.trial_count - in_flight) > 0:
             self._proposer.ask(min(room, batch_size))
+
+    def build_ahead(self) -> None:
+        """Let idle workers compile a proposal that is ready, while the GPU is busy with another operator."""
+        proposal = self._proposer.pending
+        if proposal and proposal.done() and not proposal.exception() and proposal is not self._built_ahead:
+            self._built_ahead = proposal
+            self._evaluator.build_ahead(self._generator, proposal.result())
 
     def advance(self, trial_limit: int, deadline: float | None, on_progress: Callable[[bool], None]) -> Stop:
         """Try schedules until the run holds `trial_limit`, or `time.perf_counter()` passes `deadline`.

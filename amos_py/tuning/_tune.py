@@ -75,6 +75,15 @@ class Tuning:
             raise TuningInterrupted(self._result(leader, started, verified=is_verified)) from None
         return self._result(winner, started)
 
+    def build_ahead(self) -> None:
+        if self._search:
+            self._search.build_ahead()
+
+    def abandon(self) -> None:
+        """In place of `finish`."""
+        if self._search:
+            self._search.stop_proposing()
+
     def untuned(self) -> TuneResult:
         """The same request with --trials 0, sparing the analytic search where this one began with it."""
         options = replace(self._options, trials=0, seconds=None, prior="analytic")

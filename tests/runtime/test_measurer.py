@@ -46,6 +46,13 @@ def test_an_outcome_holds_the_program_and_its_binary(measurer):
     assert outcome.compile_seconds > 0 and outcome.run_seconds > 0
 
 
+def test_what_is_built_ahead_is_not_built_again(measurer):
+    plan = program("ahead")
+    measurer.build_ahead(plan)
+    built = measurer._builders._ahead[plan].result(30)
+    assert measure(measurer, plan).binary is built.binary
+
+
 def test_an_identical_program_is_measured_once_for_an_operator(measurer):
     assert measure(measurer, "twice", timed=False).latency_us is None
     first, second = measure(measurer, "twice"), measure(measurer, "twice")

@@ -25,6 +25,7 @@ class StandInGpu:
         self.trial_seconds = 0.001
         self.starts = 0
         self.submitted = []
+        self.built_ahead = []
         self.retimed = []
         self.in_flight_at_finish = []
         self.trial_failure = lambda number: None
@@ -67,6 +68,9 @@ class StandInGpu:
             else:
                 outcomes.append(Outcome(self.latency_us(program), program=program))
         return outcomes
+
+    def build_ahead(self, plan):
+        self.built_ahead.append(plan.describe())
 
     def warm_vendor(self):
         pass

@@ -11,6 +11,7 @@ from amos_py.cli import main
 from amos_py.operators import parse_workload
 from amos_py.operators._arrays import random_array
 from amos_py.operators._reference import reference
+from amos_py.search import EntryGenerator
 from amos_py.tuning._host_memory import PeakMemory
 
 # The stand-in's vendor takes m / 16 times as long as our kernel.
@@ -89,6 +90,18 @@ def test_a_case_that_fails_is_reported_and_the_rest_go_on(gpu, suite, capsys):
     assert "[3/3] dense:m=256,n=64,k=64 fp16" in printed.err
     assert "dense:m=64,n=64,k=64 in int8: failed" in printed.out
     assert "  [bold]small  1.00\n  large        16.00\n  all          4.00" in printed.out
+
+
+def test_with_many_workers_strategies_run_apart_and_cases_are_built_ahead(gpu, suite, monkeypatch):
+    def schedules():
+        return [case["schedule"] for case in amos.bench(suite, fresh=True, **QUICK)["cases"]]
+
+    in_our_process = schedules()
+    gpu.jobs, gpu.trial_seconds = 8, 0.5
+    gpu.built_ahead.clear()
+    monkeypatch.setattr(EntryGenerator, "ask", None)  # which the workers do not inherit
+    assert schedules() == in_our_process
+    assert gpu.built_ahead and set(gpu.built_ahead) <= {program.source for program in gpu.submitted}
 
 
 def test_an_unknown_group_or_strategy_is_bad_input(gpu, suite):

@@ -1,0 +1,104 @@
+"""A strategy in a process of its own, where it need not share the GIL with the threads that feed the GPU."""
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from ..core._space import Config
+from ..core._trial import Trial
+from ..runtime._worker_process import WorkerProcess
+from ..search import EntryGenerator
+from ._interpreter import search_settings
+
+_TIMEOUT_SECONDS = 3600.0
+
+# A worker takes a second or two to import what a search needs, so the next search gets the same one.
+_idle_workers: queue.SimpleQueue["_Worker"] = queue.SimpleQueue()
+
+
+class RemoteStrategy:
+    """`make` is pickled, and called in the worker before the first proposal."""
+
+    def __init__(self, make: Callable[[], EntryGenerator]) -> None:
+        self._make: Callable[[], EntryGenerator] | None = make
+        self._untold: list[Trial] = []
+        self._worker: _Worker | None = None
+        self._is_proposing = self._is_closed = False
+        self._lock = threading.Lock()
+
+    def tell(self, trials: Sequence[Trial]) -> None:
+        self._untold += trials
+
+    def ask(self, count: int) -> list[Config]:
+        with self._lock:
+            if self._is_closed:
+                return []
+            worker = self._worker = self._worker or _lease()
+            self._is_proposing = True
+        make, self._make = self._make, None
+        untold, self._untold = self._untold, []
+        configs = worker.propose(make, untold, count)
+        self._is_proposing = False
+        return configs
+
+    def close(self) -> None:
+        """A proposal under way ends with an error, since only killing its worker stops it."""
+        with self._lock:
+            self._is_closed = True
+            worker, self._worker = self._worker, None
+            if worker and self._is_proposing:
+                worker.close()
+            elif worker:
+                _idle_workers.put(worker)
+
+
+def _lease() -> "_Worker":
+    try:
+        return _idle_workers.get_nowait()
+    except queue.Empty:
+        return _Worker()
+
+
+class _Worker:
+    """It has a thread to itself, because Linux ends a process with the thread that started it."""
+
+    def __init__(self) -> None:
+        self._process = WorkerProcess(_Searcher)
+        self._requests: queue.SimpleQueue[tuple[tuple[Any, ...], Future[Any]] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._serve, name="amos-search-worker", daemon=True).start()
+
+    def propose(self, *arguments: Any) -> list[Config]:
+        answer: Future[list[Config]] = Future()
+        self._requests.put((arguments, answer))
+        return answer.result()
+
+    def close(self) -> None:
+        self._process.close()
+        self._requests.put(None)
+
+    def _serve(self) -> None:
+        while request := self._requests.get():
+            arguments, answer = request
+            try:
+                answer.set_result(self._process.call("propose", *arguments, timeout_seconds=_TIMEOUT_SECONDS))
+            except Exception as error:
+                answer.set_exception(error)
+        self._process.stop()
+
+
+class _Searcher:
+    """Lives in the worker."""
+
+    _strategy: EntryGenerator
+
+    def propose(
+        self, make: Callable[[], EntryGenerator] | None, untold: list[Trial], count: int
+    ) -> list[Config]:
+        with search_settings:
+            if make:
+                self._strategy = make()
+            if untold:
+                self._strategy.tell(untold)
+            return self._strategy.ask(count)
