@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+from ..core._knobs import Value
 from ..core._program import Program
 from ..core._space import Config
-from ..core._trial import Failure, LatencySource
+from ..core._trial import Failure, LatencySource, Trial
 from ..hw_abstraction._devices import Device
 from ..operators._operator import Operator
 from ..runtime._outcome import Outcome
@@ -86,3 +87,10 @@ def finished(outcome: Outcome) -> Future[Outcome]:
 def build_failure(error: Exception) -> Outcome:
     """One schedule that cannot be built must not end a search."""
     return Outcome(failure=Failure.COMPILE_ERROR, reason=one_line(error))
+
+
+def trial_of(schedule: dict[str, Value], outcome: Outcome) -> Trial:
+    latency_us = None if outcome.failure else outcome.latency_us
+    return Trial(
+        schedule, latency_us, outcome.failure, outcome.reason, outcome.compile_seconds, outcome.run_seconds
+    )

@@ -15,7 +15,7 @@ from ..runtime._outcome import Outcome
 from ..search import make_strategy
 from ..search._records import Run, Stop, Winner
 from ..tensorization_phases import CUDAScheduleGenerator
-from ._evaluator import Evaluator, Finalist
+from ._evaluator import Evaluator, Finalist, trial_of
 from ._interpreter import search_settings
 from ._options import SearchOptions
 from ._proposer import Proposer
@@ -186,7 +186,7 @@ class Search:
     def _record(self, results: Sequence[tuple[Config, Outcome]]) -> list[Trial]:
         if not results:
             return []
-        trials = [self._trial(config, outcome) for config, outcome in results]
+        trials = [trial_of(self._generator.space.schedule(config), outcome) for config, outcome in results]
         self._run.add_trials(trials, time.perf_counter() - self._clock_origin)
         for (config, outcome), trial in zip(results, trials, strict=True):
             if config not in self._trials:
@@ -199,16 +199,6 @@ class Search:
         self._leaders = self._ranking(contenders)[: self._evaluator.finalist_count]
         self._programs = {config: self._programs[config] for config in self._programs.keys() & self._leaders}
         return trials
-
-    def _trial(self, config: Config, outcome: Outcome) -> Trial:
-        return Trial(
-            self._generator.space.schedule(config),
-            None if outcome.failure else outcome.latency_us,
-            outcome.failure,
-            outcome.reason,
-            outcome.compile_seconds,
-            outcome.run_seconds,
-        )
 
     def _finalist(self, config: Config) -> Finalist:
         return Finalist(config, self._programs.get(config))
