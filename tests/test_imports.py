@@ -16,6 +16,7 @@ LAYERS = [
     "search",
     "recorded",
     "tuning",
+    "comparison",
     "report",
     "cli",
 ]

@@ -7,6 +7,7 @@ import typer
 from .. import __version__
 from ..tuning._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, SearchOptions, narrow
 from . import _flags as flags
+from ._compare import compare, report
 from ._profile_features import profile_features
 from ._record import record
 from ._reply import DONE, FAILED, INTERRUPTED, Reply
@@ -225,6 +226,8 @@ def bench(
 
 app.command()(profile_features)
 app.command()(record)
+app.command()(compare)
+app.command()(report)
 
 
 @app.command()

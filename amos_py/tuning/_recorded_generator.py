@@ -1,11 +1,13 @@
 """A recorded space in the place of a schedule generator."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from ..core._errors import InputError
 from ..core._space import Config
 from ..hw_abstraction._devices import Device
 from ..recorded._space import Point, RecordedSpace
+from ..runtime._outcome import Outcome
 from ..tensorization_phases import GENERATOR_VERSION, CUDAScheduleGenerator
 from ..tensorization_phases._planner import Planner
 from ._options import Narrowing
@@ -20,19 +22,14 @@ class RecordedGenerator(CUDAScheduleGenerator):
         self.space = recorded.new_space()
         self.mappings = [str(name) for name in self.space.knob("mapping").choices]
 
-    def point(self, config: Config) -> Point:
-        if config not in self.recorded.points:
-            values = " ".join(
-                f"{knob.name}={value}" for knob, value in zip(self.space.knobs, config, strict=False)
-            )
-            raise InputError(f"the space {self.recorded.name} has no record of the schedule {values}")
-        return self.recorded.points[config]
+    def __reduce__(self) -> tuple[type, tuple[RecordedSpace]]:
+        return RecordedGenerator, (replace(self.recorded),)  # the copy has no caches
 
     def predict_us(self, config: Config) -> float:
-        return self.point(config).predicted_us
+        return _point(self.recorded, config).predicted_us
 
     def features(self, config: Config) -> list[float]:
-        return list(self.point(config).features)
+        return list(_point(self.recorded, config).features)
 
     @property
     def _planner(self) -> Planner:  # type: ignore[override]
@@ -63,3 +60,21 @@ def card_of(recorded: RecordedSpace) -> Device:
         return Device(**recorded.origin.card)
     except TypeError as error:
         raise InputError(f"the space {recorded.name} describes its card wrongly; record it again") from error
+
+
+def replayed_outcome(recorded: RecordedSpace, config: Config) -> Outcome:
+    point = _point(recorded, config)
+    return Outcome(
+        point.latency_us,
+        point.failure,
+        point.reason,
+        compile_seconds=point.compile_seconds,
+        run_seconds=point.run_seconds,
+    )
+
+
+def _point(recorded: RecordedSpace, config: Config) -> Point:
+    if config not in recorded.points:
+        values = " ".join(f"{knob.name}={value}" for knob, value in zip(recorded.knobs, config, strict=False))
+        raise InputError(f"the space {recorded.name} has no record of the schedule {values}")
+    return recorded.points[config]

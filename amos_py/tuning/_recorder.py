@@ -22,7 +22,7 @@ from ._recording import Recording, SpaceRequest, wanted_configs
 from ._replayed import ReplayEvaluator
 from ._search import HOPELESS_AFTER_FAILURES
 
-IN_FLIGHT_PER_JOB = 8  # enough to compile on while a file is saved, or the GPU times the best again
+IN_FLIGHT_PER_JOB = 24  # enough to compile on while a file is saved, or the GPU times the best again
 SAVE_INTERVAL_SECONDS = 20.0
 _LEAST_IN_FLIGHT = 16
 _POLL_SECONDS = 0.05

@@ -15,7 +15,7 @@ from ..runtime._outcome import Outcome
 from ..tensorization_phases import CUDAScheduleGenerator
 from ._evaluator import REPLAY_VERIFIER, Evaluator, Finalist, finished
 from ._options import Narrowing
-from ._recorded_generator import RecordedGenerator, card_of
+from ._recorded_generator import RecordedGenerator, card_of, replayed_outcome
 
 
 class ReplayEvaluator(Evaluator):
@@ -59,12 +59,7 @@ class ReplayEvaluator(Evaluator):
         return 0
 
     def submit(self, generator: CUDAScheduleGenerator, config: Config) -> Future[Outcome]:
-        assert isinstance(generator, RecordedGenerator)
-        point = generator.point(config)
-        costs = (point.compile_seconds, point.run_seconds)
-        return finished(
-            Outcome(point.latency_us, point.failure, point.reason, self._no_program, None, *costs)
-        )
+        return finished(replace(replayed_outcome(self.recorded, config), program=self._no_program))
 
     def verify(self, generator: CUDAScheduleGenerator, config: Config) -> Future[Outcome]:
         raise InputError("a replay runs no kernel, so it can check none; use a GPU or a model device")

@@ -1,0 +1,173 @@
+"""The commands `compare` and `report`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from ..core._errors import InputError
+from ..core._files import require_writable
+from ..tuning._options import Narrowing, narrow
+from . import _flags as flags
+from ._reply import DONE, INTERRUPTED, Reply
+
+if TYPE_CHECKING:
+    from ..comparison._arenas import Arena
+
+_STAND_IN_WORKLOAD, _STAND_IN_DEVICE = "dense:m=512,n=768,k=768", "model:h100"
+_STAND_IN_NOTE = (
+    "This release holds no measured space, so the strategies searched a model of the card. "
+    "For a finding, record a space on a GPU with `amos record`, and name it with --spaces."
+)
+
+
+def _several(name: str, value: str, text: str) -> object:
+    return Option(f"--{name}", metavar=f"{value}[,{value}]", help=text)
+
+
+Spaces = Annotated[list[str] | None, _several("spaces", "SPACE", "Recorded spaces, shipped or files.")]
+Workloads = Annotated[
+    list[str] | None,
+    Option("--workload", metavar="WORKLOAD", help="Compare live, on --device; may be repeated."),
+]
+Strategies = Annotated[
+    list[str] | None,
+    _several("strategies", "NAME", "all (default), names or FILE.py:CLASS; with options, heron+keys=random."),
+]
+Priors = Annotated[
+    list[str] | None, _several("prior", "PRIOR", "analytic (default), none, or the two in turn.")
+]
+Baseline = Annotated[
+    str | None, Option("--baseline", metavar="NAME", help="What leads are over; by default random.")
+]
+Trials = Annotated[int, Option("--trials", metavar="N", help="Of each search.")]
+Batch = Annotated[int, Option("--batch", metavar="N", help="Trials that a strategy proposes at once.")]
+Seeds = Annotated[int, Option("--seeds", metavar="N", help="Searches by each strategy on each space.")]
+Time = Annotated[
+    float | None, Option("--time", metavar="SECONDS", help="Begin no seed that would end later.")
+]
+Results = Annotated[
+    str | None, Option("--out", metavar="FILE", help="The JSON; by default in the cache folder.")
+]
+Csv = Annotated[str | None, Option("--csv", metavar="FILE", help="Write the table here.")]
+Html = Annotated[str | None, Option("--html", metavar="FILE", help="Write the report here.")]
+Source = Annotated[
+    str | None, Argument(metavar="[FILE]", help="The JSON of `compare`; by default its latest.")
+]
+Page = Annotated[str, Option("--out", metavar="FILE", help="The page to write.")]
+
+
+def compare(
+    spaces: Spaces = None,
+    strategies: Strategies = None,
+    trials: Trials = 128,
+    seeds: Seeds = 5,
+    prior: Priors = None,
+    baseline: Baseline = None,
+    batch: Batch = 16,
+    time: Time = None,
+    workload: Workloads = None,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = None,
+    intrinsic: flags.Intrinsic = None,
+    fix: flags.Fix = None,
+    jobs: flags.Jobs = None,
+    out: Results = None,
+    csv: Csv = None,
+    html: Html = None,
+    as_json: flags.Json = False,
+) -> Reply:
+    """Compare search strategies, on recorded spaces or live.
+
+    With no --spaces and no --workload it needs no GPU.
+    """
+    from ..comparison import _compare, _file
+    from ..comparison._cold_cache import empty_compile_cache
+    from ..report._comparison import print_comparison
+
+    json_path = _path(out) or _file.latest_path()
+    if out is None:
+        with contextlib.suppress(OSError):  # the check below tells of it
+            json_path.parent.mkdir(parents=True, exist_ok=True)
+    names = flags.split_list(spaces)
+    if device.strip().lower().startswith("replay:"):
+        names, device = [*names, device.strip().partition(":")[2]], "auto"
+    _require_own_files([json_path, _path(csv), _path(html)], [_path(name) for name in names])
+    narrowing = narrow(intrinsic, "all", False, flags.parse_fixes(fix))
+    arenas, notes = _choose_arenas(names, workload or [], device, dtype, narrowing, jobs)
+    # The model that stands in for the card is the prior itself, which would leave nothing to search for.
+    priors = list(dict.fromkeys(flags.split_list(prior))) or ["none" if notes else "analytic"]
+    options = _compare.CompareOptions(
+        flags.split_list(strategies) or ["all"], baseline, priors, trials, batch, seeds, time, jobs
+    )
+    with empty_compile_cache() if any(arena.needs_gpu for arena in arenas) else contextlib.nullcontext():
+        comparison = _compare.compare(arenas, options, notes)
+    _file.save_comparison(comparison, json_path)
+    if csv_path := _path(csv):
+        _file.save_csv(comparison, csv_path)
+    if html_path := _path(html):
+        from ..report._comparison_page import comparison_page
+
+        comparison_page(comparison).write(html_path)
+    status = INTERRUPTED if comparison["stopped_by"] == "interrupt" else DONE
+    return Reply({**comparison, "file": str(json_path)}, print_comparison, status)
+
+
+def report(
+    results: Source = None, out: Page = "report.html", baseline: Baseline = None, as_json: flags.Json = False
+) -> Reply:
+    """Write a comparison as one HTML page with plots."""
+    from ..comparison._file import blaming, latest_path, load_comparison
+    from ..report._comparison_page import comparison_page
+
+    source, target = _path(results) or latest_path(), Path(os.path.expanduser(out))
+    _require_own_files([target], [source])
+    with blaming(source):
+        page = comparison_page(load_comparison(source, baseline))
+    page.write(target)
+    return Reply({"file": str(target)}, lambda reply: print(f"Wrote {reply['file']}"))
+
+
+def _choose_arenas(
+    names: list[str],
+    workloads: list[str],
+    device: str,
+    dtype: str | None,
+    narrowing: Narrowing,
+    jobs: int | None,
+) -> tuple[list[Arena], list[str]]:
+    from ..comparison._arenas import LiveArena, ReplayArena
+    from ..recorded import shipped_names
+    from ..tuning._device_choice import choose_evaluator
+    from ..tuning._workloads import Workload
+
+    if not workloads and (device != "auto" or dtype or narrowing != Narrowing()):
+        raise InputError(
+            "--device, --dtype, --intrinsic and --fix are for a live comparison; name a --workload"
+        )
+    arenas: list[Arena] = [ReplayArena(name) for name in dict.fromkeys(names)]
+    arenas += [
+        LiveArena(Workload(text, dtype), narrowing, choose_evaluator(device, jobs)) for text in workloads
+    ]
+    if arenas := arenas or [each for each in map(ReplayArena, shipped_names()) if each.is_exhaustive]:
+        return arenas, []
+    return [LiveArena(Workload(_STAND_IN_WORKLOAD), narrowing, choose_evaluator(_STAND_IN_DEVICE))], [
+        _STAND_IN_NOTE
+    ]
+
+
+def _path(name: str | None) -> Path | None:
+    return None if name is None else Path(os.path.expanduser(name))
+
+
+def _require_own_files(written: list[Path | None], read: list[Path | None]) -> None:
+    taken = {os.path.realpath(path) for path in read if path}
+    for path in filter(None, written):
+        require_writable(path)
+        if os.path.realpath(path) in taken:
+            raise InputError(f"{path} is named twice; give each output a file of its own")
+        taken.add(os.path.realpath(path))

@@ -1,0 +1,1 @@
+"""Strategies side by side, on one space, one budget and one clock."""
