@@ -1,7 +1,9 @@
 import functools
+import json
 
 import pytest
 
+from amos_py.cli import main
 from amos_py.core._errors import AmosError
 from amos_py.runtime._compiler import nvrtc_available
 from amos_py.runtime._discovery import find_gpu
@@ -28,3 +30,17 @@ def temporary_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AMOS_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def amos(capsys, tmp_path, monkeypatch):
+    monkeypatch.setenv("AMOS_CACHE_DIR", str(tmp_path))
+    monkeypatch.delenv("AMOS_TRACEBACK", raising=False)
+
+    def run(*arguments, status=0):
+        actual = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert actual == status, printed.err
+        return json.loads(printed.out) if "--json" in arguments else printed
+
+    return run

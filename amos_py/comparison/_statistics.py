@@ -36,8 +36,8 @@ def shares_at(runs: Sequence[Run], axis: str, moments: np.ndarray) -> np.ndarray
 def with_statistics(comparison: dict[str, Any], baseline: str) -> dict[str, Any]:
     """Adds `results`, a row for each space, prior and strategy; and `overall`, if there are several spaces."""
     trials = comparison["trials"]
-    if not 0 < trials <= MOST_TRIALS:
-        raise ValueError(f"it claims {trials} trials")
+    if not 0 < trials <= MOST_TRIALS or not comparison["runs"]:
+        raise ValueError(f"it has {len(comparison['runs'])} runs of {trials} trials")
     sources = {space["name"]: space["latency_source"] for space in comparison["spaces"]}
     results = []
     pooled: dict[str, dict[str, list[np.ndarray]]] = {}
@@ -81,17 +81,14 @@ def _of_shares(curves: dict[str, np.ndarray], name: str, baseline: str) -> dict[
 
 
 def difference(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float | None, float | None]:
-    """Of the means, with Welch's confidence interval, which one seed cannot give."""
+    """Of the means, with Student's interval. Seeds are paired, since strategies share their first random draws."""
     from scipy.stats import t
 
-    lead, counts = ours.mean() - theirs.mean(), np.array([len(ours), len(theirs)])
-    if counts.min() < 2:
+    leads = ours - theirs
+    lead, count = leads.mean(), len(leads)
+    if count < 2:
         return lead, None, None
-    variances = np.array([ours.var(ddof=1), theirs.var(ddof=1)]) / counts
-    if not variances.any():
-        return lead, lead, lead
-    freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-    margin = t.ppf((1 + CONFIDENCE) / 2, freedom) * math.sqrt(variances.sum())
+    margin = t.ppf((1 + CONFIDENCE) / 2, count - 1) * leads.std(ddof=1) / math.sqrt(count)
     return lead, lead - margin, lead + margin
 
 

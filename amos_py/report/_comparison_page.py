@@ -1,5 +1,6 @@
 """A comparison as an HTML page."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _METHOD = (
     "of each batch, which follows from each trial's cost, with the space's compile workers and one GPU. "
     "An invalid proposal is one whose trial failed. The rank correlation is Spearman's, between the last cost model "
     "and the latencies of a common set of random points that the search had not tried. "
-    "The final lead is that at the last trial. Intervals are Welch's, each for itself."
+    "The final lead is that at the last trial. Intervals are Student's, of the differences seed by seed."
 )
 
 Styles = dict[str, dict[str, Any]]
@@ -74,13 +75,23 @@ def _draw_curve(
     return axes.step(moments, median, where="post", linewidth=1.5, **style)[0]
 
 
-def _frame(axes: Axes, marks: tuple[int, ...]) -> None:
+def _least_share(runs: dict[str, list[Run]], trials: int) -> float:
+    """Where the plots begin: below every band, but for the first few trials."""
+    early = np.array([math.ceil(trials / 16)])
+    return (
+        min(0.8, *(np.percentile(shares_at(each, "by_trial", early), 25) for each in runs.values()))
+        // 0.1
+        / 10
+    )
+
+
+def _frame(axes: Axes, marks: tuple[int, ...], least_share: float) -> None:
     axes.set_xscale("log")
     axes.xaxis.set_major_locator(LogLocator(subs=marks))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set_ylim(0.4, 1.02)
+    axes.set_ylim(least_share, 1.02)
     axes.margins(x=0)
     axes.axhline(GOAL, color="#999999", linewidth=0.8, linestyle=":", zorder=0)
 
@@ -99,7 +110,7 @@ def _draw_together(
         end = max(first, *(run["seconds"] for run in each))
         _draw_curve(by_seconds, each, "by_seconds", np.r_[seconds[seconds < end], end], styles[name], 0.07)
     for axes in (by_trial, by_seconds):
-        _frame(axes, (1, 2, 5))
+        _frame(axes, (1, 2, 5), _least_share(runs, trials))
     by_trial.set(xlabel="trials", ylabel=f"share of the best speed ({source})")
     by_seconds.set_xlabel("seconds, the strategy's own included")
     figure.legend(lines, [f" {name}" for name in runs], loc="outside right center")
@@ -115,7 +126,7 @@ def _draw_apart(
         axes = figure.add_subplot(rows, columns, at + 1)
         for each in (baseline, name):
             _draw_curve(axes, runs[each], "by_trial", _trial_numbers(trials), styles[each], 0.2)
-        _frame(axes, (1, 3))
+        _frame(axes, (1, 3), _least_share(runs, trials))
         axes.set_title(name, fontsize=9)
         axes.tick_params(labelleft=at % columns == 0)
     figure.supxlabel("trials", fontsize=9)

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import amos_py
-from amos_py.cli import main
 from amos_py.tuning import _api, _stored
 
 ROOT = Path(__file__).parents[2]
@@ -17,20 +16,6 @@ DENSE = "dense:m=16,n=24,k=32"
 CONV = "conv2d:n=1,c=128,h=28,w=28,k=128,r=3,s=3,pad=1"
 MODEL = ("--device", "model:h100")
 QUICK = (*MODEL, "--trials", "4", "--strategy", "random")
-
-
-@pytest.fixture
-def amos(capsys, tmp_path, monkeypatch):
-    monkeypatch.setenv("AMOS_CACHE_DIR", str(tmp_path))
-    monkeypatch.delenv("AMOS_TRACEBACK", raising=False)
-
-    def run(*arguments, status=0):
-        actual = main([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        assert actual == status, printed.err
-        return json.loads(printed.out) if "--json" in arguments else printed
-
-    return run
 
 
 def test_tune_says_that_its_latency_is_predicted_and_resumes(amos):

@@ -13,6 +13,8 @@ from amos_py.hw_abstraction._devices import MODELS
 from amos_py.operators._reference import reference
 from amos_py.runtime._outcome import Comparison, Outcome
 from amos_py.tuning import _device_choice, _measured
+from amos_py.tuning._options import narrow
+from amos_py.tuning._workloads import Workload, build_generator
 
 
 class StandInGpu:
@@ -111,3 +113,35 @@ def gpu(monkeypatch):
     monkeypatch.setattr(_measured, "_measurers", {})
     yield stand_in
     stand_in.close()
+
+
+class SmallSpace:
+    """About a hundred schedules. Every knob that is not listed takes its first choice."""
+
+    workload = "dense:m=64,n=64,k=256"
+    intrinsic = "mma_fp16_fp32:16x8x16"
+    varying = {
+        "warps_m": [1, 2],
+        "frags_m": [1, 2],
+        "frags_n": [1, 2, 4],
+        "tile_k": [16, 32, 64],
+        "stages": [1, 2, 4],
+    }
+
+    def __init__(self):
+        self.fixes = {}
+        self.fixes = {
+            knob.name: knob.choices[:1] for knob in self.generator().space.knobs if knob.choices[1:]
+        }
+        self.fixes |= {**self.varying, "producers": [0]}
+        fixes = [f"--fix={knob}={','.join(map(str, values))}" for knob, values in self.fixes.items()]
+        self.flags = [self.workload, "--intrinsic", self.intrinsic, *fixes]
+
+    def generator(self):
+        narrowing = narrow(self.intrinsic, "all", False, self.fixes)
+        return build_generator(Workload(self.workload).operator(), MODELS["h100"], narrowing)
+
+
+@pytest.fixture(scope="session")
+def small_space():
+    return SmallSpace()
