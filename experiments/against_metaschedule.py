@@ -30,15 +30,18 @@ TIMERS = (
 )
 
 
-def dense(m: int, n: int, k: int) -> Any:
+def dense(shape: list[int], accumulate: str) -> Any:
+    m, n, k = shape
     a, w = te.placeholder((m, k), "float16", "a"), te.placeholder((n, k), "float16", "w")
     along = te.reduce_axis((0, k), "k")
-    total = te.compute(
+    out = total = te.compute(
         (m, n),
-        lambda i, j: te.sum(a[i, along].astype("float32") * w[j, along].astype("float32"), along),
+        lambda i, j: te.sum(a[i, along].astype(accumulate) * w[j, along].astype(accumulate), along),
         "total",
     )
-    return te.create_prim_func([a, w, te.compute((m, n), lambda i, j: total[i, j].astype("float16"), "out")])
+    if accumulate != "float16":
+        out = te.compute((m, n), lambda i, j: total[i, j].astype("float16"), "out")
+    return te.create_prim_func([a, w, out])
 
 
 def run_metaschedule(flags: argparse.Namespace, arch: str, folder: str, **parts: Any) -> Study:
@@ -66,7 +69,7 @@ def run_metaschedule(flags: argparse.Namespace, arch: str, folder: str, **parts:
     cores = len(os.sched_getaffinity(0))
     try:
         meta_schedule.tune_tir(
-            dense(*flags.shape),
+            dense(flags.shape, flags.accumulate),
             tvm.target.Target({"kind": "cuda", "arch": arch, **limits}, host="llvm"),
             folder,
             UNLIMITED_TRIALS,
@@ -82,6 +85,7 @@ def run_metaschedule(flags: argparse.Namespace, arch: str, folder: str, **parts:
         if OUT_OF_TIME not in str(error):
             raise
     return {
+        "accumulate": flags.accumulate,
         "seconds": time.perf_counter() - started,
         "trials": len(latencies_us) + len(errors),
         "failed": len(errors),
@@ -99,8 +103,8 @@ def study(flags: argparse.Namespace) -> Study:
         os.environ["AMOS_CACHE_DIR"] = folder  # no records, and no compiled kernels
         result = amos.tune(workload, device="cuda:0", trials=UNLIMITED_TRIALS, time=theirs["seconds"])
     ours = {"seconds": result.seconds, "trials": len(result.trials), "latency_us": result.latency_us}
-    ours["failed"] = sum(bool(trial.failure) for trial in result.trials)
-    tuners = {"MetaSchedule": theirs, "amos": ours}
+    failed = sum(bool(trial.failure) for trial in result.trials)
+    tuners = {"MetaSchedule": theirs, "amos": {"accumulate": "float32", "failed": failed, **ours}}
     return {"version": 1, "workload": workload, "device": result.device, "timers": TIMERS, "tuners": tuners}
 
 
@@ -108,10 +112,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shape", type=int, nargs=3, default=(4096, 4096, 4096), metavar=("M", "N", "K"))
     parser.add_argument(
-        "--time", type=float, default=60, help="the least seconds for each (default %(default)s)"
+        "--time", type=float, default=120, help="the least seconds for each (default %(default)s)"
     )
     parser.add_argument(
         "--round", type=int, default=64, help="MetaSchedule's trials in a round (default %(default)s)"
+    )
+    parser.add_argument(
+        "--accumulate",
+        choices=("float16", "float32"),
+        default="float16",
+        help="MetaSchedule's sums; TVM 0.27 fails to build most of its candidates in float32. Ours are in float32.",
     )
     parser.add_argument("--out", type=Path, default=RESULTS_FOLDER, help="the folder for the JSON")
     flags = parser.parse_args()
@@ -121,7 +131,11 @@ if __name__ == "__main__":
         (flags.out / "against_metaschedule.json").write_text(json.dumps(results, indent=1) + "\n")
     except (amos.AmosError, OSError) as error:
         sys.exit(f"against_metaschedule: {error}")
-    columns = ("seconds", "trials", "failed", "latency_us")
+    columns = ("accumulate", "seconds", "trials", "failed", "latency_us")
     rows = [[name, *(tuner[key] for key in columns)] for name, tuner in results["tuners"].items()]
     print(f"{results['workload']} in fp16, measured on {results['device']}\n")
-    print(markdown_table(["tuner", "seconds", "trials", "failed", "best us"], rows), TIMERS, sep="\n\n")
+    print(
+        markdown_table(["tuner", "sums in", "seconds", "trials", "failed", "best us"], rows),
+        TIMERS,
+        sep="\n\n",
+    )
