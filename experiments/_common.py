@@ -138,6 +138,8 @@ def _time_beside_vendor(cases: list[dict[str, Any]], flags: argparse.Namespace) 
 def caption(study: Study) -> str:
     if study["latency_source"] == "predicted":
         return f"predicted for a model of the {study['device']}, not measured"
+    if study["latency_source"] == "replayed":
+        return f"replayed from a recording on {study['device']}"
     return f"measured on {study['device']}"
 
 

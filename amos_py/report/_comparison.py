@@ -86,8 +86,8 @@ def _lead(row: Row, key: str) -> str:
 def key_to_tables(comparison: dict[str, Any]) -> str:
     return (
         f"Per cent of the best speed, and all other figures but leads and invalid proposals, are medians over "
-        f"{comparison['seeds']} seeds. The mean lead is over {comparison['baseline']}, in points, averaged over all "
-        f"{comparison['trials']} trials, with its {CONFIDENCE:.0%} confidence interval. "
+        f"the seeds ({comparison['seeds']}). The mean lead is over {comparison['baseline']}, in points, "
+        f"averaged over all {comparison['trials']} trials, with its {CONFIDENCE:.0%} confidence interval. "
         f"A dash means that the median search never reached {GOAL:.0%}, or fitted no cost model."
     )
 
