@@ -118,6 +118,14 @@ class Scalar:
             return bounds[0]
         if divisor & (divisor - 1) == 0:
             result = Scalar(_node(bit_node)(self.expr, as_expr(bit_operand, self.dtype)), self.dtype, bounds)
+        elif self.dtype == "int32" and (reciprocal := _reciprocal(divisor, self._natural_bounds()[1])):
+            # The compiler knows no bounds, and would multiply in 64 bits.
+            factor, shift = (as_expr(number, "uint32") for number in reciprocal)
+            dividend = self.astype("uint32").expr
+            value = _node("RShift")(_node("Mul")(dividend, factor), shift)
+            if node == "Mod":
+                value = _node("Sub")(dividend, _node("Mul")(value, as_expr(divisor, "uint32")))
+            result = Scalar(value, "uint32", bounds)
         else:
             unsigned = "u" + self.dtype  # unsigned division by a constant is the cheaper one
             result = Scalar(
@@ -129,6 +137,16 @@ class Scalar:
 Index = Scalar | int
 Number = Scalar | int | float
 Condition = Scalar | bool
+
+
+@cache
+def _reciprocal(divisor: int, most: int) -> tuple[int, int] | None:
+    """A factor and a shift that divide every number up to `most`, with a product within 31 bits."""
+    for shift in range(31):
+        factor = -(-(1 << shift) // divisor)
+        if most * (factor * divisor - (1 << shift)) < 1 << shift:
+            return (factor, shift) if most * factor < _INT32_LIMIT else None
+    return None
 
 
 def index_type(bounds: Range) -> str:

@@ -39,7 +39,7 @@ class PrimitivesExtractor(FeatureExtractor):
         """A schedule has no trace, so this is the one that would build it. Steps that do nothing are left out."""
         tokens = self._tokens
         steps: list[tuple[object, _Primitive]] = [
-            (s.merge > 1, ("merge", s.merge, 0, 0)),
+            (s.merge > 1 or s.phases, ("merge", s.merge, s.phases, 0)),
             (True, ("fuse", tokens["mapping"][s.mapping], s.box, s.halo)),
             (True, ("tensorize", tokens["intrinsic"][s.intrinsic], tokens["shape"][s.shape], s.swap)),
             (True, ("split", 0, s.warps_m, s.frags_m)),
@@ -47,7 +47,7 @@ class PrimitivesExtractor(FeatureExtractor):
             (True, ("split", 2, s.warps_k, s.tile_k)),
             (s.split_k > 1, ("rfactor", s.split_k, tokens["split_mode"][s.split_mode], 0)),
             (s.raster != 1, ("reorder", s.raster, 0, 0)),
-            (True, ("bind", s.persistent, tokens["multicast"][s.multicast], 0)),
+            (True, ("bind", s.persistent, tokens["multicast"][s.multicast], tokens["keep"][s.keep])),
             (not s.inline_a, ("pack", 0, 0, 0)),
             (not s.inline_b, ("pack", 1, 0, 0)),
             (True, ("cache_read", s.vector_bytes, s.producers, 0)),

@@ -1,16 +1,11 @@
 """How the twins read and write the bytes of each element type."""
 
-import ml_dtypes
 import numpy as np
 
 from ..core._dtypes import TYPES
+from ..operators._arrays import numpy_dtype
 
 _TF32_KEPT_BITS = np.uint32(0xFFFFE000)
-
-
-def storage_type(dtype: str) -> np.dtype:
-    name = TYPES[dtype].numpy_name
-    return np.dtype(getattr(ml_dtypes, name, name))
 
 
 def decode(data: np.ndarray, dtype: str) -> np.ndarray:
@@ -23,14 +18,14 @@ def decode(data: np.ndarray, dtype: str) -> np.ndarray:
         return nibbles.reshape(*data.shape[:-1], -1).astype(np.float64)
     if dtype == "tf32":
         data = data.view(np.uint32) & _TF32_KEPT_BITS
-    return data.view(storage_type(dtype)).astype(np.float64)
+    return data.view(numpy_dtype(dtype)).astype(np.float64)
 
 
 def encode(values: np.ndarray, dtype: str) -> np.ndarray:
     """The bytes of whole-byte elements, along the last axis. Integers wrap."""
     if not TYPES[dtype].is_float:
         values = values.astype(np.int64)
-    return np.ascontiguousarray(values.astype(storage_type(dtype))).view(np.uint8)
+    return np.ascontiguousarray(values.astype(numpy_dtype(dtype))).view(np.uint8)
 
 
 def lane_bytes(registers: np.ndarray) -> np.ndarray:

@@ -28,6 +28,14 @@ def negate(condition: Expr) -> Expr:
     return apply("not", condition)
 
 
+def exact_division(condition: Expr) -> tuple[Expr, int] | None:
+    """The dividend and the divisor, if the condition is that one divides the other."""
+    match condition:
+        case Apply("eq", (Apply("floormod", (dividend, Const(int(divisor)))), Const(0))) if divisor > 1:
+            return dividend, divisor
+    return None
+
+
 def split_guards(expr: Expr) -> tuple[list[Expr], Expr]:
     """The conditions on loops outside which `expr` is zero, and its value inside them."""
     match expr:

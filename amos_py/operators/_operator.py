@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ..core._tensor import Tensor
+from ._conditions import exact_division, split_guards
 from ._expression import Expr, Var
 
 SUM = Var("SUM")  # in an epilogue: the finished sum
@@ -51,7 +52,9 @@ class Operator:
 
     @property
     def operations(self) -> int:
-        return 2 * self.output.size * self.reduce_length
+        """Without the zeros that a strided transposed window has between its taps."""
+        strides = [found[1] for guard in split_guards(self.a)[0] if (found := exact_division(guard))]
+        return 2 * self.output.size * self.reduce_length // math.prod(strides)
 
     @property
     def traffic_bytes(self) -> int:

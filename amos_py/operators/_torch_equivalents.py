@@ -18,6 +18,15 @@ if TYPE_CHECKING:
 
     from ._torch_kernels import Kernel
 
+# One benchmark of cuDNN's can settle on an engine that is twice as slow as another's. PyTorch keeps a choice for
+# each setting of `deterministic` and `allow_tf32`, so these are chosen apart, and all are timed.
+_CUDNN_CHOICES = {
+    "": {"benchmark": True, "deterministic": False, "allow_tf32": True},
+    "_second_benchmark": {"benchmark": True, "deterministic": False, "allow_tf32": False},
+    "_deterministic": {"benchmark": True, "deterministic": True, "allow_tf32": True},
+    "_by_heuristics": {"benchmark": False, "deterministic": True, "allow_tf32": False},
+}
+
 
 def torch_calls(operator: Operator) -> dict[str, Callable[..., torch.Tensor]]:
     """Named ways to compute `operator`, the plain one first; none if PyTorch has no such call.
@@ -35,13 +44,17 @@ def torch_calls(operator: Operator) -> dict[str, Callable[..., torch.Tensor]]:
 
     steps = workload.epilogue
     return {
-        kernel.name: _whole_call(operator, kernel, steps)
+        kernel.name + suffix: _whole_call(operator, kernel, steps, cudnn_flags)
         for kernel in kernels(workload, operator)
         if steps[: len(kernel.fuses)] == kernel.fuses
+        for suffix, cudnn_flags in _CUDNN_CHOICES.items()
+        if not suffix or ("conv" in operator.name and not kernel.library)
     }
 
 
-def _whole_call(operator: Operator, kernel: Kernel, steps: tuple[str, ...]) -> Callable[..., torch.Tensor]:
+def _whole_call(
+    operator: Operator, kernel: Kernel, steps: tuple[str, ...], cudnn_flags: dict[str, bool]
+) -> Callable[..., torch.Tensor]:
     """`kernel`, then the steps that it does not fuse, in place where PyTorch can."""
     import torch
     from torch.nn import functional
@@ -67,7 +80,7 @@ def _whole_call(operator: Operator, kernel: Kernel, steps: tuple[str, ...]) -> C
     taken = len(operator.inputs) - sum(step in positions for step in unfused)
 
     def call(*tensors: torch.Tensor) -> torch.Tensor:
-        with _settings(operator, kernel):
+        with _settings(operator, kernel, cudnn_flags):
             result = kernel.run(*tensors[:taken]).reshape(operator.output.shape)
         if unfused:
             result = result.to(working_type)
@@ -92,14 +105,15 @@ def _working_type(operator: Operator) -> str:
 
 
 @contextlib.contextmanager
-def _settings(operator: Operator, kernel: Kernel) -> Iterator[None]:
+def _settings(operator: Operator, kernel: Kernel, cudnn_flags: dict[str, bool]) -> Iterator[None]:
     """PyTorch takes these choices from global flags, so set them for one call and put them back."""
     import torch
 
     cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
-    flags = [(cudnn, "benchmark", True), (cudnn, "enabled", kernel.library != "native")]
+    flags = [(cudnn, flag, value) for flag, value in cudnn_flags.items()]
+    flags.append((cudnn, "enabled", kernel.library != "native"))
     if operator.dtype == "tf32":
-        flags += [(cuda.matmul, "allow_tf32", True), (cudnn, "allow_tf32", True)]
+        flags.append((cuda.matmul, "allow_tf32", True))
     if operator.accumulate == "fp16":
         flags.append((cuda.matmul, "allow_fp16_accumulation", True))
     with contextlib.ExitStack() as restore:

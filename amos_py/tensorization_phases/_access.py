@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ..core._tensor import Tensor
+from ..operators._conditions import conjuncts
 from ..operators._expression import Apply, Const, Expr, Load, variables
 from ..operators._operator import Loop
-from ._affine import Affine, Extents, as_affine
+from ._affine import Affine, Extents, as_affine, as_limit
 from ._axis import Axis
 
 CACHED_ANALYSES = 1 << 15
@@ -58,7 +59,7 @@ def access_of(expr: Expr, extents: Extents, zero_padded: bool = False) -> Access
     """None for an operand that has to be computed."""
     conditions: list[Expr] = []
     while isinstance(expr, Apply) and expr.op == "select" and expr.args[2] == Const(0):
-        conditions += _conjuncts(expr.args[0])
+        conditions += conjuncts(expr.args[0])
         expr = expr.args[1]
     if not isinstance(expr, Load):
         return None
@@ -72,7 +73,7 @@ def access_of(expr: Expr, extents: Extents, zero_padded: bool = False) -> Access
         else:
             dims += _split(Dim(size, stride, affine.without(*unit)), extents)
     needed = {limit for dim in dims for limit in _limits(dim) if limit.bounds(extents)[0] < 0}
-    stated = {limit and limit.without(*unit) for limit in map(_as_limit, conditions)}
+    stated = {limit and limit.without(*unit) for limit in map(as_limit, conditions)}
     guards_are_bounds = needed == {limit for limit in stated if limit is None or limit.bounds(extents)[0] < 0}
     unknown = [index for _, index in irregular] + ([] if guards_are_bounds else conditions)
     return Access(
@@ -85,21 +86,6 @@ def access_of(expr: Expr, extents: Extents, zero_padded: bool = False) -> Access
         is_box=guards_are_bounds and not irregular,
         zero_padded=zero_padded,
     )
-
-
-def _conjuncts(condition: Expr) -> list[Expr]:
-    if isinstance(condition, Apply) and condition.op == "and":
-        return [part for arg in condition.args for part in _conjuncts(arg)]
-    return [condition]
-
-
-def _as_limit(condition: Expr) -> Affine | None:
-    """What must not be negative for the condition to hold."""
-    if isinstance(condition, Apply) and condition.op in ("lt", "le"):
-        low, high = map(as_affine, condition.args)
-        if low is not None and high is not None:
-            return high - low - Affine((), condition.op == "lt")
-    return None
 
 
 def _limits(dim: Dim) -> tuple[Affine, Affine]:

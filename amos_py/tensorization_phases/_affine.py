@@ -84,6 +84,15 @@ def as_affine(expr: Expr) -> Affine | None:
     return None
 
 
+def as_limit(condition: Expr) -> Affine | None:
+    """What must not be negative for the condition to hold."""
+    if isinstance(condition, Apply) and condition.op in ("lt", "le"):
+        low, high = map(as_affine, condition.args)
+        if low is not None and high is not None:
+            return high - low - Affine((), condition.op == "lt")
+    return None
+
+
 def resolve_divisions(expr: Expr, extents: Extents) -> Expr:
     """Replace each floordiv and floormod whose result is affine by that result."""
 

@@ -8,6 +8,7 @@ from ..hw_abstraction._shared_tile import ATOM_LINES
 from ..operators._operator import Loop, Operator
 from ._axis import Axis, Span, axis_of, boxes
 from ._contraction import Contraction, contraction_of, merge_groups
+from ._phases import split_phases
 
 
 class UnfitError(Exception):
@@ -47,9 +48,10 @@ class MappingState:
 
 
 class MappingApplier:
-    def __init__(self, operator: Operator, merge: int = 1) -> None:
-        """`merge` is how many groups share a tile."""
-        self._contraction = merge_groups(contraction_of(operator), merge)
+    def __init__(self, operator: Operator, merge: int = 1, phases: bool = False) -> None:
+        """`merge` is how many groups share a tile. `phases` splits a transposed window by its stride."""
+        merged = merge_groups(contraction_of(operator), merge)
+        self._contraction = split_phases(merged) if phases else merged
         self._fused: dict[VirtualMapping, MappingState] = {}
 
     def apply(

@@ -26,6 +26,8 @@ class Contraction:
     output: Load
     epilogue: Expr
     joined: tuple[str, ...] = ()  # loops that a rewrite made for the instruction: every mapping takes them
+    phases: tuple[str, ...] = ()  # loops that pick the taps of a transposed window
+    output_guards: tuple[Expr, ...] = ()  # where a rewrite has let the loops overhang the output
 
     @cached_property
     def extents(self) -> dict[str, int]:
@@ -52,7 +54,7 @@ class Contraction:
 
     def _in_memory_order(self, loops: Iterable[Loop]) -> tuple[Loop, ...]:
         """As they lie in the largest tensor, so that a run of the fused loops is contiguous where it can be."""
-        largest = max(loads(self.a) + loads(self.b), key=_layout_weight, default=None)
+        largest = max(loads(self.a) + loads(self.b), key=self._layout_weight, default=None)
         indices = largest.indices if largest else ()
 
         def axis(loop: Loop) -> int:
@@ -60,28 +62,31 @@ class Contraction:
 
         return tuple(sorted(loops, key=axis))
 
-    def _rewritten(
-        self, a: Mapping[str, Expr], b: Mapping[str, Expr], out: Mapping[str, Expr]
-    ) -> Contraction:
+    def _layout_weight(self, load: Load) -> tuple[bool, int]:
+        # A window is the costlier operand to gather, whatever its size.
+        is_window = any(len(variables(index).difference(self.phases)) > 1 for index in load.indices)
+        return is_window, load.tensor.size
+
+    def rewritten(self, a: Mapping[str, Expr], b: Mapping[str, Expr], out: Mapping[str, Expr]) -> Contraction:
         def change(expr: Expr, values: Mapping[str, Expr]) -> Expr:
             return resolve_divisions(substitute(expr, values), self.extents)
 
         output = Load(self.output.tensor, tuple(change(index, out) for index in self.output.indices))
         return replace(
-            self, a=change(self.a, a), b=change(self.b, b), output=output, epilogue=change(self.epilogue, out)
+            self,
+            a=change(self.a, a),
+            b=change(self.b, b),
+            output=output,
+            epilogue=change(self.epilogue, out),
+            output_guards=tuple(change(guard, out) for guard in self.output_guards),
         )
-
-
-def _layout_weight(load: Load) -> tuple[bool, int]:
-    # A window is the costlier operand to gather, whatever its size.
-    return any(len(variables(index)) > 1 for index in load.indices), load.tensor.size
 
 
 def _fused(outer: str, inner: str, inner_extent: int) -> Expr:
     return apply("add", apply("mul", Var(outer), inner_extent), Var(inner))
 
 
-def _replaced(loops: tuple[Loop, ...], name: str, *parts: Loop) -> tuple[Loop, ...]:
+def replaced(loops: tuple[Loop, ...], name: str, *parts: Loop) -> tuple[Loop, ...]:
     return tuple(part for loop in loops for part in (parts if loop.name == name else (loop,)))
 
 
@@ -91,7 +96,7 @@ def contraction_of(operator: Operator) -> Contraction:
     found = Contraction(
         operator, operator.spatial, operator.reduce, operator.a, operator.b, output, operator.epilogue
     )
-    found = found._rewritten({}, {}, {})
+    found = found.rewritten({}, {}, {})
     while divisions := _divisions(found):
         divisor, name = max(divisions)
         group = Loop(found.fresh_name("g"), found.extents[name] // divisor)
@@ -99,10 +104,10 @@ def contraction_of(operator: Operator) -> Contraction:
         values = {name: _fused(group.name, name, divisor)}
         found = replace(
             found,
-            spatial=_replaced(found.spatial, name, *parts),
-            reduce=_replaced(found.reduce, name, *parts),
+            spatial=replaced(found.spatial, name, *parts),
+            reduce=replaced(found.reduce, name, *parts),
         )
-        found = found._rewritten(values, values, values)
+        found = found.rewritten(values, values, values)
     return found
 
 
@@ -138,7 +143,7 @@ def merge_groups(contraction: Contraction, factor: int) -> Contraction:
     own, other = ({group.name: _fused(group.name, loop.name, factor)} for loop in (kept, summed))
     merged = replace(
         contraction,
-        spatial=_replaced(contraction.spatial, group.name, Loop(group.name, group.extent // factor), kept),
+        spatial=replaced(contraction.spatial, group.name, Loop(group.name, group.extent // factor), kept),
         reduce=(summed, *contraction.reduce),
         joined=(kept.name, summed.name),
     )
@@ -147,7 +152,7 @@ def merge_groups(contraction: Contraction, factor: int) -> Contraction:
         return apply("select", apply("eq", Var(kept.name), Var(summed.name)), operand, 0)
 
     if _narrow_side(contraction)[1] == "i":
-        merged = merged._rewritten(own, other, own)
+        merged = merged.rewritten(own, other, own)
         return replace(merged, a=on_diagonal(merged.a))
-    merged = merged._rewritten(other, own, own)
+    merged = merged.rewritten(other, own, own)
     return replace(merged, b=on_diagonal(merged.b))

@@ -17,7 +17,7 @@ _MAX_CONSUMER_WARPS = 16
 _MAX_PORTABLE_CLUSTER = 8
 _MAX_FRAGMENTS = 32
 _SPARE_REGISTERS = 34
-_TILE = ("merge", "mapping", "swap", "tile_m", "tile_n", "tile_k", "halo", "box")
+_TILE = TileKey._fields
 _LOADING = ("intrinsic", "unit_m", "unit_n", "inline_a", "inline_b", "row_pad", "vector_bytes", "producers")
 
 
@@ -34,7 +34,9 @@ def _rule(reason: str, inputs: Iterable[str], allows: Callable[..., object]) -> 
 def _on_tile(reason: str, inputs: Iterable[str], allows: Callable[..., object]) -> Rule:
     """`allows` takes the tile's key, then the other inputs."""
     return _rule(
-        reason, (*_TILE, *inputs), lambda *values: allows(values[: len(_TILE)], *values[len(_TILE) :])
+        reason,
+        (*_TILE, *inputs),
+        lambda *values: allows(TileKey._make(values[: len(_TILE)]), *values[len(_TILE) :]),
     )
 
 
@@ -121,28 +123,28 @@ class CUDAConstraints:
         def in_use(axes: str) -> Callable[..., bool]:
             """Whether the loops reach the second half of the tile, where it could be smaller."""
 
-            def test(merge: int, mapping: str, swap: int, smallest: int, size: int) -> bool:
-                return size <= max(smallest, 2 * planner.fused_extent(merge, mapping, axes[swap]) - 1)
+            def test(merge: int, phases: int, mapping: str, swap: int, smallest: int, size: int) -> bool:
+                return size <= max(smallest, 2 * planner.fused_extent(merge, phases, mapping, axes[swap]) - 1)
 
             return test
 
-        def narrow_enough(merge: int, mapping: str, swap: int, columns: int) -> bool:
-            return columns <= max(32, 2 * planner.fused_extent(merge, mapping, "ji"[swap]) - 1)
+        def narrow_enough(merge: int, phases: int, mapping: str, swap: int, columns: int) -> bool:
+            return columns <= max(32, 2 * planner.fused_extent(merge, phases, mapping, "ji"[swap]) - 1)
 
-        def deep_enough(merge: int, mapping: str, smallest: int, size: int) -> bool:
+        def deep_enough(merge: int, phases: int, mapping: str, smallest: int, size: int) -> bool:
             return size <= max(
-                smallest, 256 // planner.bits, 2 * planner.fused_extent(merge, mapping, "k") - 1
+                smallest, 256 // planner.bits, 2 * planner.fused_extent(merge, phases, mapping, "k") - 1
             )
 
         def stage_fits(tile_m: int, tile_n: int, tile_k: int) -> bool:
             return (tile_m + tile_n) * tile_k * planner.bits // 8 <= planner.device.shared_bytes_per_block
 
-        loops, idle = ("merge", "mapping", "swap"), "half of the tile is padding"
+        loops, idle = ("merge", "phases", "mapping", "swap"), "half of the tile is padding"
         return [
             _rule(idle, (*loops, "shape_m", "tile_m"), in_use("ij")),
             _rule(idle, (*loops, "shape_n", "tile_n"), in_use("ji")),
             _rule(idle, (*loops, "shape_n"), narrow_enough),
-            _rule(idle, ("merge", "mapping", "shape_k", "tile_k"), deep_enough),
+            _rule(idle, ("merge", "phases", "mapping", "shape_k", "tile_k"), deep_enough),
             _rule(
                 "a step is less than one instruction",
                 ("shape_k", "tile_k"),
@@ -227,9 +229,10 @@ class CUDAConstraints:
         def raster_matters(key: TileKey, multicast: str, raster: int) -> bool:
             _, rows, columns = planner.tiling(key)
             down, across = rows.tiles // MULTICASTS[multicast][1], columns.tiles // MULTICASTS[multicast][0]
-            return raster == 1 or (
-                has_waves(key) and min(down, across) > 1 and raster < down and down % (raster or down) == 0
-            )
+            return raster == 1 or (has_waves(key) and min(down, across) > 1 and raster < down)
+
+        def is_own(multicast: str, keep: str) -> bool:
+            return keep == "none" or MULTICASTS[multicast]["ab".index(keep)] == 1
 
         alone = "split-K excludes multicast and persistent blocks"
         return [
@@ -256,11 +259,20 @@ class CUDAConstraints:
                 lambda warps, on: warps or not on,
             ),
             _on_tile("every tile has a block of its own anyway", ("persistent",), has_waves),
-            _on_tile(
-                "this order of tiles does not divide the grid, or changes nothing",
-                ("multicast", "raster"),
-                raster_matters,
+            self._table(
+                "only a persistent block keeps an operand",
+                "persistent",
+                "keep",
+                lambda on, keep: on or keep == "none",
             ),
+            self._table("a kept operand is not multicast", "multicast", "keep", is_own),
+            self._table(
+                "a kept operand sets the order of tiles",
+                "keep",
+                "raster",
+                lambda keep, raster: keep == "none" or raster == 1,
+            ),
+            _on_tile("this order of tiles changes nothing", ("multicast", "raster"), raster_matters),
         ]
 
     def _pipeline(self) -> list[Check]:
@@ -273,11 +285,12 @@ class CUDAConstraints:
         def unrolls(key: TileKey, splits: int, unroll: int) -> bool:
             return unroll == 1 or unroll * splits <= planner.tiling(key)[0].axes["k"].tiles
 
-        def stages_fit(key: TileKey, stages: int) -> bool:
-            return (
-                stages * (key[3] + key[4]) * key[5] * planner.bits // 8
-                <= planner.device.shared_bytes_per_block
+        def stages_fit(key: TileKey, keep: str, stages: int = 1) -> bool:
+            steps = planner.tiling(key)[0].axes["k"].tiles
+            rows = key.tile_m * (steps if keep == "a" else stages) + key.tile_n * (
+                steps if keep == "b" else stages
             )
+            return rows * key.tile_k * planner.bits // 8 <= planner.device.shared_bytes_per_block
 
         meet = "splits of k meet in shared memory"
         return [
@@ -285,7 +298,8 @@ class CUDAConstraints:
             self._table(meet, "warps_k", "store", lambda warps, store: warps == 1 or store == "staged"),
             _on_tile("the tile cannot be stored this way", ("intrinsic", "unit_n", "store"), storable),
             _on_tile("the main loop is shorter than the unrolling", ("split_k", "unroll"), unrolls),
-            _on_tile("the stages do not fit shared memory", ("stages",), stages_fit),
+            _on_tile("the kept operand does not fit shared memory", ("keep",), stages_fit),
+            _on_tile("the stages do not fit shared memory", ("keep", "stages"), stages_fit),
             _rule(
                 "the block does not fit an SM, or has idle parts",
                 Schedule._fields,

@@ -10,6 +10,7 @@ from ..operators._expression import FUNCTIONS, Apply, Load, walk
 from ._access import runs_along
 from ._operand_plan import OperandPlan
 from ._plan import Plan
+from ._store_plan import epilogue_accesses
 
 _SECTOR_BYTES = 32
 _FUNCTION_INSTRUCTIONS = 12
@@ -51,6 +52,7 @@ class Demand(NamedTuple):
     async_vectors: float  # warp-wide instructions, as are the next two
     register_vectors: float
     gathers: float
+    register_waits: float  # the share of steps whose loads pass through registers
     index_terms: float  # what makes a thread's address costly: loops to recover, bounds to check
     multicast: float
     unroll: float
@@ -79,6 +81,7 @@ class Demand(NamedTuple):
     swap: float
     raster: float
     warps_k: float
+    keeps: float
     transposed_operands: float
 
 
@@ -114,7 +117,10 @@ def _dram_bytes(plan: Plan) -> float:
         for operand in plan.operands
     ]
     kept = _L2_SHARE_KEPT * plan.device.l2_bytes
-    total = float(operator.output.size_bytes)
+    total = float(
+        operator.output.size_bytes
+        + sum(load.tensor.size_bytes for load in epilogue_accesses(plan.contraction))
+    )
     for operand, size in zip(plan.operands, sizes, strict=True):
         total += 0 if operand.pack and size < kept else size
     wave = min(
@@ -122,6 +128,8 @@ def _dram_bytes(plan: Plan) -> float:
     )
     group = min(plan.schedule.raster * plan.sharers[1] or plan.rows.tiles, plan.rows.tiles)
     down = min(max(group, wave / plan.columns.tiles), wave)
+    if plan.kept:
+        return total
     each = [size / plan.batch.tiles for size in sizes]
     if each[1] > kept:
         total += sizes[1] * (plan.rows.tiles / down - 1)
@@ -145,9 +153,12 @@ def demand_of(plan: Plan) -> Demand:
             tile_m * schedule.warps_n * _bank_conflicts(plan.a),
             tile_n * schedule.warps_m * _bank_conflicts(plan.b),
         ]
+    # For how many of a block's tiles each operand is loaded, as a share.
+    due = {operand: plan.blocks / plan.tiles if operand is plan.kept else 1.0 for operand in plan.operands}
     by_tma = [operand for operand in plan.operands if operand.box]
     by_threads = [operand for operand in plan.operands if not operand.box]
-    tma_lines = [operand.tile.size_bytes / operand.tile.swizzle_bytes for operand in by_tma]
+    tma_lines = [due[operand] * operand.tile.size_bytes / operand.tile.swizzle_bytes for operand in by_tma]
+    by_registers = [operand for operand in by_threads if not plan.is_asynchronous(operand)]
     packs = [operand.pack for operand in plan.operands if operand.pack]
     pack_bytes = sum(
         pack.tensor.size_bytes + min(pack.tensor.size_bytes, plan.operator.traffic_bytes) for pack in packs
@@ -161,6 +172,12 @@ def demand_of(plan: Plan) -> Demand:
     run_bytes = (8 if store.mode == "direct" else outputs) * store.access.tensor.bits / 8 if along else 0
     scattered = outputs if not along else output_bytes / run_bytes if run_bytes < _SECTOR_BYTES else 0
 
+    loading = 0.0  # instructions that read a residual
+    for access in epilogue_accesses(plan.contraction).values():
+        if access.tensor.size >= store.access.tensor.size:
+            is_crosswise = store.mode != "staged" and store.transposed
+            loading += outputs / (1 if is_crosswise else store.vector) / WARP_THREADS
+            scattered += 0 if store.mode == "staged" else outputs / 8
     return Demand(
         cycle_us=1e-3 / device.clock_ghz,
         sm_share=min(work, plan.usable_sms) / device.sm_count,
@@ -185,18 +202,23 @@ def demand_of(plan: Plan) -> Demand:
         instructions=schedule.frags_m * schedule.frags_n * tile_k / intrinsic.shape[2] / schedule.warps_k,
         chains=schedule.frags_m * schedule.frags_n,
         shared_read_bytes=sum(reads) * tile_k * element_bytes,
-        landing_bytes=plan.a.tile.size_bytes + plan.b.tile.size_bytes,
-        l2_bytes=_l2_bytes(plan.a) / plan.sharers[0] + _l2_bytes(plan.b) / plan.sharers[1],
+        landing_bytes=sum(due[operand] * operand.tile.size_bytes for operand in plan.operands),
+        l2_bytes=sum(
+            due[operand] * _l2_bytes(operand) / sharers
+            for operand, sharers in zip(plan.operands, plan.sharers, strict=True)
+        ),
         tma_copies=sum(lines / operand.box_lines for lines, operand in zip(tma_lines, by_tma, strict=True)),
         tma_lines=sum(tma_lines),
         im2col_lines=sum(
             lines for lines, operand in zip(tma_lines, by_tma, strict=True) if operand.loader == "im2col"
         ),
-        async_vectors=sum(operand.vectors for operand in by_threads if plan.is_asynchronous(operand))
+        async_vectors=sum(
+            due[operand] * operand.vectors for operand in by_threads if plan.is_asynchronous(operand)
+        )
         / WARP_THREADS,
-        register_vectors=sum(operand.vectors for operand in by_threads if not plan.is_asynchronous(operand))
-        / WARP_THREADS,
-        gathers=sum(operand.gathered_elements for operand in by_threads) / WARP_THREADS,
+        register_vectors=sum(due[operand] * operand.vectors for operand in by_registers) / WARP_THREADS,
+        register_waits=max((due[operand] for operand in by_registers), default=0),
+        gathers=sum(due[operand] * operand.gathered_elements for operand in by_threads) / WARP_THREADS,
         index_terms=max(
             (
                 len(plan.depth.loops) - 1 + (len(operand.access.conditions) if operand.access else 4)
@@ -209,7 +231,7 @@ def demand_of(plan: Plan) -> Demand:
         outputs=outputs,
         output_bytes=output_bytes,
         staged_bytes=store.tile.size_bytes * schedule.warps_k if store.tile and store.mode == "staged" else 0,
-        store_instructions=0 if store.mode == "tma" else outputs / store.vector / WARP_THREADS,
+        store_instructions=loading + (0 if store.mode == "tma" else outputs / store.vector / WARP_THREADS),
         scattered_sectors=scattered,
         epilogue_instructions=outputs
         / WARP_THREADS
@@ -230,6 +252,7 @@ def demand_of(plan: Plan) -> Demand:
         swap=schedule.swap,
         raster=schedule.raster,
         warps_k=schedule.warps_k,
+        keeps=plan.kept is not None,
         transposed_operands=plan.a.tile.transposed + plan.b.tile.transposed,
         narrowest_panel_bytes=min(plan.a.tile.pitch_bytes, plan.b.tile.pitch_bytes),
     )

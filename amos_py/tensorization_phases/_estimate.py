@@ -108,7 +108,7 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
         + d.multicast * c.multicast_step
     )
     loading = issue * c.lone_warp_slowdown / d.loader_warps + d.tma_copies * c.tma_copy
-    loading += (d.register_vectors > 0) * c.gather_latency
+    loading += d.register_waits * c.gather_latency
     round_trip = c.load_latency + landing + loading + multiplying * (1 + d.is_wgmma * (d.stages > 1))
     chained_step = _slowest(
         2 * c.sharpness, multiplying + (1 - d.specialised) * loading, loading, round_trip / d.stages

@@ -10,6 +10,7 @@ from ..hw_abstraction._dag import HardwareAbstractionDAG
 from ..hw_abstraction._shared_tile import ATOM_LINES, SWIZZLE_WIDTHS_BYTES, SharedTile
 from ..hw_abstraction.cuda._tma import MAX_BOX
 from ..operators._expression import Expr
+from ..operators._types import stored_as
 from ._access import CACHED_ANALYSES, Access, access_of, is_vector, runs_along
 from ._applier import UnfitError
 from ._axis import Axis
@@ -66,10 +67,6 @@ def _plain_access(contraction: Contraction, side: str, dtype: str) -> Access | N
     return access if access and access.tensor.dtype == dtype else None
 
 
-def stored_type(dtype: str) -> str:
-    return "fp32" if dtype == "tf32" else dtype
-
-
 @lru_cache(CACHED_ANALYSES)
 def plan_operand(
     contraction: Contraction,
@@ -85,7 +82,7 @@ def plan_operand(
     sharers: int,
 ) -> OperandPlan:
     """`unit_rows` are those of one warp or warpgroup; `pad_bytes` is None for a swizzle; `sharers` split each load."""
-    dtype = stored_type(dag.dtype)
+    dtype = stored_as(dag.dtype)
     bits = TYPES[dtype].bits
     pack = pack_of(contraction, side, depth.spans[-1].loops, dtype) if packed else None
     if pack and pack.tensor.size_bytes > _MAX_PACKED_BYTES:

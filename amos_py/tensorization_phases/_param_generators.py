@@ -71,7 +71,8 @@ class CUDAKernelParamGenerator:
         knobs = [
             ParamGenerator("intrinsic", planner.dags),
             CDParamGenerator("shape", ("x".join(map(str, shape)) for shape in shapes), has_default=False),
-            CDParamGenerator("merge", planner.appliers, has_default=False),
+            CDParamGenerator("merge", planner.merges, has_default=False),
+            ParamGenerator("phases", planner.phases),
             ParamGenerator("mapping", planner.mappings),
             FlipFlopParamGenerator("swap", has_default=False),
             SplitFactorGenerator("warps_m", (1, 2, 3, 4, 8)),
@@ -91,6 +92,7 @@ class CUDAKernelParamGenerator:
             ParamGenerator("split_mode", ("none", "cluster", "scratch") if hopper else ("none", "scratch")),
             ParamGenerator("multicast", MULTICASTS if hopper else ("none",)),
             ParamGenerator("persistent", (0, 1) if hopper else (0,)),
+            ParamGenerator("keep", ("none", "a", "b") if hopper else ("none",)),
             CDParamGenerator("raster", (1, 2, 4, 8, 16, 0)),
             ParamGenerator("store", STORES),
             UnrollStepGenerator(),

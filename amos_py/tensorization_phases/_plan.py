@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -126,11 +127,17 @@ class Plan:
 
     @cached_property
     def blocks(self) -> int:
-        if self.schedule.persistent:
-            return min(
-                self.tiles, self.usable_sms * self.blocks_per_sm // self.cluster_blocks * self.cluster_blocks
-            )
-        return self.tiles * self.schedule.split_k
+        if not self.schedule.persistent:
+            return self.tiles * self.schedule.split_k
+        # Each block must come back to the same tile of a kept operand.
+        kept_tiles = self.batch.tiles * self.kept.rows.tiles if self.kept else 0
+        together = math.lcm(self.cluster_blocks, kept_tiles or 1)
+        return min(self.tiles, self.usable_sms * self.blocks_per_sm // together * together)
+
+    @property
+    def kept(self) -> OperandPlan | None:
+        """The operand that a persistent block loads for its first tile only, and holds along all of k."""
+        return {"a": self.a, "b": self.b}.get(self.schedule.keep)
 
     # Resources.
 
@@ -175,8 +182,11 @@ class Plan:
 
     def _regions(self, store_buffers: int) -> dict[str, range]:
         stages = self.schedule.stages
-        a = range(stages * self.a.stage_bytes)
-        b = range(a.stop, a.stop + stages * self.b.stage_bytes)
+        a_bytes, b_bytes = (
+            (self.steps if operand is self.kept else stages) * operand.stage_bytes
+            for operand in self.operands
+        )
+        a, b = range(a_bytes), range(a_bytes, a_bytes + b_bytes)
         copies = self.units * store_buffers or self.schedule.warps_k
         output_bytes = copies * self.store.tile.size_bytes if self.store.tile else 0
         start = b.stop if self.schedule.persistent else 0
@@ -227,8 +237,10 @@ class Plan:
             "pack": "".join(sorted(operand.side for operand in self.operands if operand.pack)) or "none",
             "tile": "box" if schedule.box else "flat",
             "groups": "merged" if schedule.merge > 1 else "apart",
+            "phases": "split" if schedule.phases else "whole",
             "pipeline": "specialised" if schedule.producers else "cooperative",
             "order": "persistent" if schedule.persistent else "one tile a block",
+            "kept": schedule.keep,
             "multicast": schedule.multicast,
             "split": "+".join(splits) or "none",
             "store": self.store.mode + ("-transposed" if self.store.transposed else ""),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..core._dtypes import TYPES
 from ..hw_abstraction._dag import HardwareAbstractionDAG, Intrinsic
@@ -15,6 +16,7 @@ from ._applier import MappingApplier, MappingState, UnfitError, VirtualMapping
 from ._axis import Axis
 from ._contraction import contraction_of, merge_factors
 from ._operand_plan import VECTOR_BYTES, OperandPlan, plan_operand
+from ._phases import has_phases
 from ._plan import Plan
 from ._schedule import MULTICASTS, Schedule
 from ._store_plan import plan_store
@@ -23,11 +25,21 @@ SWIZZLED = -1  # as a row_pad
 _MAX_GATHERED_PER_THREAD = 64  # elements; more take seconds to compile, and spill
 _MAX_VECTORS_PER_THREAD = 32
 _MAX_PARTIAL_BYTES = 256 << 20
-_MAX_MULTICASTING_RESIDENTS = 2  # with more on an SM, an H100 has failed the launch
 _MAX_BLOCKS = (1 << 31) - 1
 
-# merge, mapping, swap, tile_m, tile_n, tile_k, halo, box
-TileKey = tuple[int, str, int, int, int, int, int, int]
+
+class TileKey(NamedTuple):
+    """The variables that decide how the loops are cut into tiles."""
+
+    merge: int
+    phases: int
+    mapping: str
+    swap: int
+    tile_m: int
+    tile_n: int
+    tile_k: int
+    halo: int
+    box: int
 
 
 def require(condition: object, reason: str) -> None:
@@ -48,14 +60,19 @@ class Planner:
         self.dags = {found.dag.name: found.dag for found in intrinsics}
         self.mappings = {mapping.name: mapping for mapping in mappings}
         self.bits = TYPES[operator.dtype].bits
+        contraction = contraction_of(operator)
+        self.merges = merge_factors(contraction)
+        self.phases = (1, 0) if has_phases(contraction) else (0,)
         self.appliers = {
-            factor: MappingApplier(operator, factor) for factor in merge_factors(contraction_of(operator))
+            (merge, phases): MappingApplier(operator, merge, bool(phases))
+            for merge in self.merges
+            for phases in self.phases
         }
         self.tiling = lru_cache(CACHED_ANALYSES)(self._tiling)
         self.plan = lru_cache(CACHED_ANALYSES)(self._plan)
 
-    def fused_extent(self, merge: int, mapping: str, axis: str) -> int:
-        return self.appliers[merge].apply(self.mappings[mapping]).axes[axis].spans[-1].extent
+    def fused_extent(self, merge: int, phases: int, mapping: str, axis: str) -> int:
+        return self.appliers[merge, phases].apply(self.mappings[mapping]).axes[axis].spans[-1].extent
 
     def tile_key(self, schedule: Schedule) -> TileKey:
         m, n, _ = self.intrinsics[schedule.intrinsic, schedule.shape].shape
@@ -64,13 +81,21 @@ class Planner:
             n * schedule.frags_n * schedule.warps_n,
             schedule.tile_k,
         )
-        return (schedule.merge, schedule.mapping, schedule.swap, *tile, schedule.halo, schedule.box)
+        return TileKey(
+            schedule.merge,
+            schedule.phases,
+            schedule.mapping,
+            schedule.swap,
+            *tile,
+            schedule.halo,
+            schedule.box,
+        )
 
     def _tiling(self, key: TileKey) -> tuple[MappingState, Axis, Axis]:
         """The tiled loops, and among them the instruction's rows and columns."""
-        merge, mapping, swap, tile_m, tile_n, tile_k, halo, box = key
+        merge, phases, mapping, swap, tile_m, tile_n, tile_k, halo, box = key
         tile = (tile_n, tile_m, tile_k) if swap else (tile_m, tile_n, tile_k)
-        state = self.appliers[merge].apply(self.mappings[mapping], tile, box, bool(halo))
+        state = self.appliers[merge, phases].apply(self.mappings[mapping], tile, box, bool(halo))
         return (state, *(state.axes[axis] for axis in ("ji" if swap else "ij")))  # type: ignore[return-value]
 
     def operands(
@@ -85,7 +110,7 @@ class Planner:
         multicast: str = "none",
     ) -> tuple[OperandPlan, OperandPlan]:
         state, *axes = self.tiling(key)
-        swap, halo = key[2], key[6]
+        swap, halo = key.swap, key.halo
         pad_bytes = None if row_pad == SWIZZLED else row_pad * self.bits // 8
         a, b = (
             plan_operand(
@@ -135,6 +160,7 @@ class Planner:
         plan = Plan(self.device, schedule, intrinsic, self.mappings[schedule.mapping], state, a, b, store)
         require(plan.blocks_per_sm, "the block needs more shared memory or registers than an SM has")
         require(plan.blocks <= _MAX_BLOCKS, "too many blocks")
+        require(plan.blocks, "the SMs cannot hold a block for each tile of the kept operand")
         require(plan.partial_bytes <= _MAX_PARTIAL_BYTES, "the partial sums take too much memory")
         require(
             not schedule.persistent or plan.blocks < plan.tiles, "every tile has a block of its own anyway"
@@ -142,9 +168,5 @@ class Planner:
         require(
             schedule.persistent or schedule.stages <= plan.steps + (not schedule.producers),
             "a stage stays empty",
-        )
-        require(
-            plan.multicast_blocks == 1 or plan.resident_blocks <= _MAX_MULTICASTING_RESIDENTS,
-            "too many blocks multicast on one SM",
         )
         return plan

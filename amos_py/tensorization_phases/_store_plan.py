@@ -9,6 +9,8 @@ from ..core._dtypes import TYPES
 from ..hw_abstraction._dag import HardwareAbstractionDAG
 from ..hw_abstraction._shared_tile import ATOM_LINES, SWIZZLE_WIDTHS_BYTES, SharedTile
 from ..hw_abstraction.cuda._memory import MAX_ACCESS_BYTES
+from ..operators._conditions import guarded
+from ..operators._expression import Load, loads
 from ._access import CACHED_ANALYSES, Access, access_of, is_vector, runs_along
 from ._applier import UnfitError
 from ._axis import Axis
@@ -41,9 +43,16 @@ class StorePlan:
 
 @lru_cache(CACHED_ANALYSES)
 def _output_access(contraction: Contraction) -> Access:
-    access = access_of(contraction.output, contraction.extents)
+    access = access_of(guarded(contraction.output_guards, contraction.output), contraction.extents)
     assert access is not None
     return access
+
+
+@lru_cache(CACHED_ANALYSES)
+def epilogue_accesses(contraction: Contraction) -> dict[Load, Access]:
+    """Of those loads of the epilogue that are affine, and in bounds wherever the loops are."""
+    found = {load: access_of(load, contraction.extents) for load in loads(contraction.epilogue)}
+    return {load: access for load, access in found.items() if access and access.is_box}
 
 
 @lru_cache(CACHED_ANALYSES)
@@ -71,6 +80,8 @@ def plan_store(
         raise UnfitError("an opaque fragment leaves through shared memory")
     if mode == "direct":
         return StorePlan(mode, access, transposed, 2 if is_vector(access, columns, 2) else 1)
+    if access.conditions:
+        raise UnfitError("a TMA store cannot start before its tensor")
     if dag.is_asynchronous and bits in ((16,) if transposed else (16, 32)):
         widest = max(SWIZZLE_WIDTHS_BYTES)
         panels = [width * 8 // bits for width in SWIZZLE_WIDTHS_BYTES]

@@ -10,6 +10,7 @@ from ..runtime._paths import cache_folder
 from ..search._records import Records, RunKey, TaskKey, Winner
 from ..tensorization_phases import GENERATOR_VERSION
 from ..tensorization_phases._plan import Plan
+from ..tensorization_phases._schedule import LATER_KNOBS
 from ._evaluator import Evaluator
 from ._options import FilePath, Narrowing, SearchOptions
 from ._workloads import build_generator
@@ -56,14 +57,14 @@ def best_winner(records: Records, task: TaskKey, intrinsic: str | None) -> tuple
 
 
 def stored_plan(operator: Operator, device: Device, key: RunKey, winner: Winner) -> Plan | None:
-    """None once the generator has changed: the winner then still launches, from its stored program."""
-    if key.generator_version != GENERATOR_VERSION:
+    """None once its schedule has lost its meaning: the winner then still launches, from its stored program."""
+    if key.generator_version not in (GENERATOR_VERSION, *LATER_KNOBS):
         return None
     try:
         generator = build_generator(operator, device, Narrowing(**key.narrowing))
     except InputError:
         return None  # it named an instruction that is no longer registered
-    config = generator.space.config(winner.schedule)
+    config = generator.space.config(LATER_KNOBS.get(key.generator_version, {}) | winner.schedule)
     return None if config is None else generator.plan(config)
 
 

@@ -14,7 +14,7 @@ from amos_py.hw_abstraction.cuda._wgmma import WGMMAAsync
 from amos_py.runtime._emulator import verify
 from amos_py.runtime._emulator._faults import AccessFault
 from amos_py.runtime._emulator._shared_memory import Actors, SharedMemory, Stamp
-from amos_py.tensorization_phases._lowering import _loaders, _output
+from amos_py.tensorization_phases._lowering import _loaders, _output, _specialised
 from amos_py.tensorization_phases._lowering._block import Block
 from amos_py.tensorization_phases._lowering._points import Point
 
@@ -186,6 +186,13 @@ def test_block_that_ends_while_its_peers_read_from_it(monkeypatch):
         monkeypatch.setattr(KernelBuilder, "call", skip_last_meeting)
 
     assert "which has ended" in found(plant, ALIGNED, split_k=2, split_mode="cluster", **WMMA)
+
+
+def test_arrival_at_a_peer_that_nobody_waits_for(monkeypatch):
+    def plant():
+        monkeypatch.setattr(_specialised._Ring, "is_refilled", lambda *arguments: True)
+
+    assert "after it has ended" in found(plant, "dense:m=60,n=64,k=256", multicast="a2", **WGMMA)
 
 
 def test_unknown_call(monkeypatch):

@@ -24,6 +24,7 @@ WMMA = {"intrinsic": "wmma_fp16_fp32", "shape": "16x16x16", "warps_n": 2, "tile_
 DENSE = "dense:m=100,n=56,k=200"
 GRID = "dense:m=500,n=120,k=104"
 CONV = "conv2d:n=2,c=32,h=7,w=8,k=32,r=3,s=3,pad=1"
+TRANSPOSED = "conv2d_transpose:n=2,c=32,h=4,w=8,k=32,stride=2"
 ONLY_C = "i=n,p,q j=k k=c"
 
 CASES = {
@@ -97,6 +98,48 @@ CASES = {
         {"order": "persistent", "store": "staged"},
     ),
     "persistent multicast": (GRID, {**WGMMA, "persistent": 1, "multicast": "b2"}, {"multicast": "b2"}),
+    "ragged band": (
+        "dense:m=420,n=90,k=40",
+        {**WGMMA, "persistent": 1, "raster": 4},
+        {"order": "persistent"},
+    ),
+    "kept weights": (
+        GRID.replace("n=120", "n=60"),
+        {**WGMMA, "persistent": 1, "keep": "b", "store": "direct"},
+        {"kept": "b", "loader_b": "tma"},
+    ),
+    "kept beside a multicast": (
+        GRID.replace("n=120", "n=128"),
+        {**WGMMA, "persistent": 1, "keep": "a", "swap": 1, "multicast": "b2"},
+        {"kept": "a", "multicast": "b2"},
+    ),
+    "kept and gathered": (
+        "depthwise_conv2d:n=6,c=64,h=4,w=8,r=3,s=3,pad=1",
+        {**WGMMA, "merge": 32, "halo": 1, "persistent": 1, "keep": "b"},
+        {"kept": "b", "loader_a": "halo", "loader_b": "gather"},
+    ),
+    "phases": (
+        TRANSPOSED + ",r=4,s=4,pad=1,epilogue=bias+residual",
+        {**WGMMA, "box": 1},
+        {"phases": "split", "loader_a": "tma"},
+    ),
+    "phases with uneven taps": (
+        TRANSPOSED + ",r=3,s=5,pad=1x2,output_pad=1x0",
+        {**WGMMA, "halo": 1},
+        {"phases": "split", "loader_a": "halo", "loader_b": "tma"},
+    ),
+    "phases that tile the output": (
+        TRANSPOSED + ",r=2,s=2",
+        {**WGMMA, "store": "tma", "stages": 1},
+        {"phases": "split", "store": "tma"},
+    ),
+    "zeros between taps": (TRANSPOSED + ",r=4,s=4,pad=1", {**WGMMA, "phases": 0}, {"phases": "whole"}),
+    "residual in vectors": (
+        DENSE + ",epilogue=bias+residual",
+        {**WGMMA, "swap": 1},
+        {"store": "staged-transposed"},
+    ),
+    "residual in pairs": (DENSE + ",epilogue=scale+residual", {**WGMMA, "store": "tma"}, {"store": "tma"}),
     "multicast both ways": (GRID, {**WGMMA, "multicast": "ab2"}, {"multicast": "ab2"}),
     "multicast im2col": (CONV, {**WGMMA, "multicast": "a2", "shape": "64x16x16"}, {"loader_a": "im2col"}),
 }

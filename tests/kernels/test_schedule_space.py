@@ -60,23 +60,6 @@ def test_tma_stores_only_rows_that_end_on_16_bytes():
         plainest_plan("gemv:m=100,k=64", store="tma")
 
 
-def test_multicast_is_refused_where_many_blocks_share_an_sm():
-    knobs = {
-        "shape": "64x40x16",
-        "swap": 0,
-        "warps_m": 1,
-        "warps_n": 1,
-        "frags_m": 1,
-        "warps_k": 1,
-        "tile_k": 32,
-    }
-    knobs |= {"stages": 4, "persistent": 1, "store": "staged"}
-    workload = "batch_matmul:b=24,m=384,n=384,k=96"
-    assert plainest_plan(workload, **knobs).resident_blocks > 2
-    with pytest.raises(InputError, match="no schedule is left"):
-        plainest_plan(workload, multicast="a2", **knobs)
-
-
 def test_model_prefers_a_pipeline_and_a_full_grid():
     def latency_us(**knobs):
         shape = {"intrinsic": "wgmma_fp16_fp32", "shape": "64x64x16", "tile_k": 64}

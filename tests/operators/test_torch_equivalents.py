@@ -81,7 +81,10 @@ def test_fused_calls_are_offered_where_they_fit():
     )
     assert "linear" not in torch_calls(parse_workload("dense:m=8,n=8,k=8,epilogue=scale+bias"))
     convolution = parse_workload("conv2d:n=1,c=8,h=8,w=8,k=8,r=3,s=3,epilogue=bias+relu")
-    assert list(torch_calls(convolution)) == ["conv", "conv_bias", "cudnn_bias_relu"]
+    choices = ["", "_second_benchmark", "_deterministic", "_by_heuristics"]
+    assert list(torch_calls(convolution)) == [
+        call + choice for call in ("conv", "conv_bias", "cudnn_bias_relu") for choice in choices
+    ]
 
 
 def test_channels_last_needs_no_copy():

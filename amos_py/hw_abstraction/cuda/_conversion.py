@@ -6,7 +6,8 @@ import numpy as np
 
 from ...core._device_function import C_TYPES, DeviceFunction
 from ...core._dtypes import TYPES
-from .._bits import decode, storage_type
+from ...operators._arrays import numpy_dtype
+from .._bits import decode
 from .._machine import Lanes, Warp
 
 _FP8_MAX = 448.0
@@ -79,7 +80,7 @@ def round_pair(dtype: str) -> DeviceFunction:
     def twin(warp: Warp, *values: Lanes) -> np.ndarray:
         pair = np.stack([np.broadcast_to(np.float32(value), warp.mask.shape) for value in values], axis=1)
         pair = np.clip(pair, -_FP8_MAX, _FP8_MAX) if dtype == "fp8" else pair
-        return pair.astype(storage_type(dtype)).view(f"u{bits // 4}")[:, 0].astype(np.uint32)
+        return pair.astype(numpy_dtype(dtype)).view(f"u{bits // 4}")[:, 0].astype(np.uint32)
 
     arch, native, earlier = _ROUND_PAIR[dtype]
     body = f"uint bits;\n#if __CUDA_ARCH__ >= {arch}\n{native}\n#else\n{earlier}\n#endif\nreturn bits;"

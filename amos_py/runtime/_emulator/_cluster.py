@@ -50,3 +50,5 @@ class Cluster:
             if before == (self.events, len(live)):
                 stuck = next(iter(live))
                 stuck.fail(f"deadlock: nobody is left to complete {waits[stuck]}")
+        for warp in () if live else warps:
+            warp.require_arrivals_awaited(warps)

@@ -132,6 +132,7 @@ class EmulatedWarp(Threads):
         self._held: list[RegisterFile] = []
         self._publishes_barriers = False
         self._cluster_phase = 0
+        self._arrivals_at_peers: dict[int, int] = {}  # when it last arrived at each block's barriers
 
     # Memory.
 
@@ -255,11 +256,19 @@ class EmulatedWarp(Threads):
         self, address: int, arrivals: int, expect_bytes: int = 0, after: Engine | None = None
     ) -> None:
         barrier, clock = self._mbarrier(address), self._release()
+        if (rank := self._locate(address)[0]) != self.rank:
+            self._arrivals_at_peers[rank] = int(clock[SEEN, self._actor])
         if after is not None:
             self._issued[after] += 1
             clock[SEEN, self._engine(after)] = self._issued[after]
         with self._blamed():
             barrier.arrive(clock, arrivals, expect_bytes)
+
+    def require_arrivals_awaited(self, warps: list[EmulatedWarp]) -> None:
+        """Once all have ended. An arrival still on its way to a block that ends fails the launch."""
+        for rank, time in self._arrivals_at_peers.items():
+            if all(warp._clock[SEEN, self._actor] < time for warp in warps if warp.rank == rank):
+                self.fail(f"an arrival may reach block {rank} of the cluster after it has ended")
 
     def barrier_wait(self, address: int, parity: int) -> Blocking:
         barrier = self._mbarrier(address)

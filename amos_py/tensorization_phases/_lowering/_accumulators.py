@@ -30,7 +30,7 @@ class Accumulators:
     def first_register(self, down: Index, across: Index) -> Index:
         return (down * self._block.plan.schedule.frags_n + across) * self._intrinsic.accumulator_registers
 
-    def multiply(self, stage: Index, pending_batches: int = 0) -> None:
+    def multiply(self, stage: Index, step: Index, pending_batches: int = 0) -> None:
         """Add the product of the two tiles in a stage; warps that split k take its instructions in turn."""
         block, intrinsic = self._block, self._intrinsic
         plan, builder = block.plan, block.builder
@@ -39,7 +39,7 @@ class Accumulators:
         views = [
             TileView(
                 operand.tile,
-                builder.let(f"stage_{name}", block.region(name) + stage * operand.stage_bytes),
+                builder.let(f"stage_{name}", block.slot(name, stage, step)),
                 block.lane,
             )
             for name, operand in zip("ab", plan.operands, strict=True)

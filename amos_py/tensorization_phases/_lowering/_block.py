@@ -29,6 +29,7 @@ class Tile:
     first_step: Index
     steps: Index
     round: Index  # how many tiles this block has done before
+    rounds: Index
 
 
 class Block:
@@ -48,6 +49,11 @@ class Block:
 
     def region(self, name: str) -> Index:
         return self._shared + self.plan.regions[name].start
+
+    def slot(self, name: str, stage: Index, step: Index) -> Index:
+        """Where an operand's tile of a step lies."""
+        place = step if name == self.plan.schedule.keep else stage
+        return self.region(name) + place * getattr(self.plan, name).stage_bytes
 
     @property
     def consumer_thread(self) -> Index:

@@ -50,7 +50,7 @@ def cooperative(block: Block) -> None:
             block.sync_block()
             if ahead:
                 start(step + ahead, step + ahead < tile.steps)
-            sums.multiply(step % schedule.stages)
+            sums.multiply(step % schedule.stages, step)
             if ahead:
                 land(step + ahead, step + ahead < tile.steps)
         sums.finish()

@@ -19,6 +19,13 @@ def write_tile(block: Block, tile: Tile, sums: Accumulators) -> None:
     )
 
 
+def prefetch_store(block: Block) -> None:
+    """Or the kernel would end by waiting for the output's tensor map."""
+    if box := block.plan.store.box:
+        with block.builder.when(equal(block.consumer_thread, 0)):
+            block.builder.call(_tma.PREFETCH_MAP, block.builder.tensor_map(box.tensor_map))
+
+
 def leave(block: Block) -> None:
     """After a consumer's last tile: shared memory must last until TMA has read it."""
     if block.plan.store.mode == "tma":
@@ -55,12 +62,6 @@ def _write_through_tma(block: Block, tile: Tile, sums: Accumulators) -> None:
     assert store.tile is not None and store.box is not None
     pair_words = store.tile.bits // 16
     pairs = plan.accumulator_registers // 2
-    # All results first: the epilogue's loads are then in flight together.
-    results = builder.registers("results", pairs * pair_words, "uint32")
-    with builder.loop("pair", pairs) as pair:
-        values = [sums.registers[2 * pair], sums.registers[2 * pair + 1]]
-        for at, word in enumerate(result_words(block, tile, _pair_places(block, sums, pair), values)):
-            builder.store(results, pair * pair_words + at, word)
 
     pieces, buffers = plan.store_pieces, plan.store_buffers
     piece_pairs = pairs // pieces
@@ -68,6 +69,13 @@ def _write_through_tma(block: Block, tile: Tile, sums: Accumulators) -> None:
     if not plan.schedule.persistent:  # the pieces take the place of the stages
         block.sync_consumers()
     with builder.loop("piece", pieces) as piece:
+        # Piece by piece, so that one is on its way while the next is computed.
+        results = builder.registers("results", piece_pairs * pair_words, "uint32")
+        with builder.loop("pair", piece_pairs) as within:
+            pair = piece * piece_pairs + within
+            values = [sums.registers[2 * pair], sums.registers[2 * pair + 1]]
+            for at, word in enumerate(result_words(block, tile, _pair_places(block, sums, pair), values)):
+                builder.store(results, within * pair_words + at, word)
         if plan.schedule.persistent:
             with builder.when(leader):
                 builder.call(sync.wait(Engine.BULK_STORE, buffers - 1))
@@ -85,7 +93,7 @@ def _write_through_tma(block: Block, tile: Tile, sums: Accumulators) -> None:
                     sums.warp_row + core % 2 * CORE_ROWS,
                     (core // 2 + group * (cores // 2)) * CORE_ROWS,
                 )
-                first = results.at(piece * piece_pairs + group * cores)
+                first = results.at(group * cores)
                 builder.call(
                     store_matrices(cores, store.transposed),
                     view.at(row, column, block.lane % CORE_ROWS),
@@ -94,7 +102,7 @@ def _write_through_tma(block: Block, tile: Tile, sums: Accumulators) -> None:
         else:
             with builder.loop("pair", piece_pairs) as pair:
                 row, column = accumulator_place(sums.warp_rows, block.lane, pair)
-                first = results.at((piece * piece_pairs + pair) * pair_words)
+                first = results.at(pair * pair_words)
                 builder.call(store_shared(pair_words, "uint32"), view.at(sums.warp_row, column, row), first)
         builder.call(sync.FENCE_PROXY)
         block.sync_unit(sums.unit)

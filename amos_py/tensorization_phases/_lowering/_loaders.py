@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from ...core._builder import Registers
-from ...core._scalar import Condition, Index, below, select
+from ...core._scalar import Condition, Index, below, equal, select
 from ...hw_abstraction._elementwise import ElementwiseMemoryAbstraction, pack_bits
 from ...hw_abstraction.cuda import _tma
 from ...hw_abstraction.cuda._memory import copy_async, load_global, store_shared
 from ...operators._expression import Expr
+from ...operators._types import stored_as
 from .._access import Access
-from .._operand_plan import stored_type
 from ._block import Block, Item, Tile, spread
 from ._points import Evaluator, Point, in_bytes, locate
 
@@ -32,8 +32,8 @@ class Loader:
     def deliver(self, tile: Tile, step: Index, stage: Index, barrier: Index = 0) -> None:
         raise NotImplementedError
 
-    def _stage(self, stage: Index) -> Index:
-        return self.block.region(self.name) + stage * self.operand.stage_bytes
+    def is_due(self, tile: Tile) -> Condition:
+        return equal(tile.round, 0) if self.operand is self.block.plan.kept else True
 
     def _points(self, tile: Tile, step: Index, line: Index, element: Index) -> tuple[Point, Point]:
         """What stays the same from step to step, and what does not."""
@@ -70,7 +70,9 @@ class TmaLoader(Loader):
             first = select(
                 depth.valid, first, -(-tensor_map.sizes[0] // tensor_map.box[0]) * tensor_map.box[0]
             )
-            address = self._stage(stage) + shared.offset(line, panel * shared.swizzle_bytes)
+            address = self.block.slot(self.name, stage, step) + shared.offset(
+                line, panel * shared.swizzle_bytes
+            )
             function = _tma.load(len(tensor_map.sizes), tensor_map.is_im2col, sharers > 1)
             masks = [peers] if sharers > 1 else []
             builder.call(function, address, barrier, builder.tensor_map(tensor_map), first, *others, *masks)
@@ -103,8 +105,8 @@ class ThreadLoader(Loader):
         offset, valid = self.block.evaluator.address(self.operand.access, self._point(tile, step, item))
         return in_bytes(offset, self.operand.tile.bits), valid
 
-    def _destination(self, stage: Index, item: Item) -> Index:
-        return self._stage(stage) + self.operand.tile.offset(
+    def _destination(self, stage: Index, step: Index, item: Item) -> Index:
+        return self.block.slot(self.name, stage, step) + self.operand.tile.offset(
             0, item.piece * self.operand.vector_bytes, item.line
         )
 
@@ -118,7 +120,7 @@ class AsyncLoader(ThreadLoader):
         with self._items() as item, builder.when(item.exists):
             builder.call(
                 copy_async(operand.vector_bytes),
-                self._destination(stage, item),
+                self._destination(stage, step, item),
                 source,
                 *self._source(tile, step, item),
             )
@@ -162,7 +164,7 @@ class RegisterLoader(ThreadLoader):
         with self._items() as item, builder.when(item.exists):
             builder.call(
                 store_shared(words, "uint32"),
-                self._destination(stage, item),
+                self._destination(stage, step, item),
                 self._held.at(item.turn * words),
             )
 
@@ -171,7 +173,7 @@ def gather(
     evaluator: Evaluator, expr: Expr, access: Access | None, dtype: str, points: Sequence[Point]
 ) -> list[Index]:
     """An operand's elements at these points, as words; zeros at the points that lie outside its loops."""
-    memory = ElementwiseMemoryAbstraction(stored_type(dtype))
+    memory = ElementwiseMemoryAbstraction(stored_as(dtype))
     if access is not None:
         addresses = [evaluator.address(access, point) for point in points]
         bits = [memory.load_bits(evaluator.builder, access.tensor.name, *address) for address in addresses]

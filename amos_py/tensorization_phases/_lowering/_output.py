@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 
 from ...core._scalar import Index, Number, below
-from ...hw_abstraction.cuda._memory import PREFETCH, store_global
-from ...operators._expression import loads, variables
+from ...hw_abstraction import ElementwiseMemoryAbstraction
+from ...hw_abstraction.cuda._memory import MAX_ACCESS_BYTES, PREFETCH, load_global, store_global
+from ...operators._expression import Expr, Load, Var, rewrite, variables
 from ...operators._operator import SUM
-from .._access import access_of
-from ._block import Block, Tile
+from .._access import Access, is_vector, runs_along
+from .._store_plan import epilogue_accesses
+from ._block import Block, Tile, spread
 from ._points import Point, in_bytes, locate
+
+_PREFETCHED_BYTES = 64  # by one instruction
 
 
 def output_point(block: Block, tile: Tile, row: Index, column: Index) -> Point:
@@ -21,20 +25,57 @@ def output_point(block: Block, tile: Tile, row: Index, column: Index) -> Point:
 
 
 def prefetch_epilogue(block: Block, tile: Tile) -> None:
-    """Fetch a bias, or any tensor that varies along one axis only, while the main loop runs."""
+    """Fetch a bias or a residual while the main loop runs."""
     plan, builder = block.plan, block.builder
-    for load in dict.fromkeys(loads(plan.contraction.epilogue)):
-        access = access_of(load, plan.contraction.extents)
+
+    def fetch(access: Access, point: Point) -> None:
+        offset, valid = block.evaluator.address(access, point)
+        with builder.when(valid):
+            builder.call(PREFETCH, builder.pointer(access.tensor.name), in_bytes(offset, access.tensor.bits))
+
+    for load, access in epilogue_accesses(plan.contraction).items():
         axes = ((plan.rows, tile.row), (plan.columns, tile.column))
         moving = [(axis, at) for axis, at in axes if any(loop.name in variables(load) for loop in axis.loops)]
-        if access is None or not access.is_box or len(moving) != 1:
+        if len(moving) == 1:
+            ((axis, at),) = moving
+            with builder.when(block.consumer_thread < axis.size):
+                fetch(access, tile.batch | locate(builder, axis, at, below(block.consumer_thread, axis.size)))
+        elif moving:
+            transposed = runs_along(access, plan.rows)
+            down, across = (plan.columns, plan.rows) if transposed else (plan.rows, plan.columns)
+            length = _PREFETCHED_BYTES * 8 // access.tensor.bits
+            pieces = -(-across.size // length)
+            with (
+                spread(
+                    builder, block.consumer_thread, plan.consumer_threads, down.size, pieces, unroll=1
+                ) as item,
+                builder.when(item.exists),
+            ):
+                place = (below(item.line, down.size), item.piece * length)
+                fetch(access, output_point(block, tile, *(place[::-1] if transposed else place)))
+
+
+def _load_vectors(block: Block, points: Sequence[Point]) -> dict[Load, list[Number]]:
+    """The epilogue's elements at neighbouring points of the tile, for each tensor that holds them side by side."""
+    plan, builder = block.plan, block.builder
+    along = plan.rows if plan.store.mode == "staged" and plan.store.transposed else plan.columns
+    found: dict[Load, list[Number]] = {}
+    for load, access in epilogue_accesses(plan.contraction).items():
+        memory = ElementwiseMemoryAbstraction(load.tensor.dtype)
+        length = min(len(points), 8 * MAX_ACCESS_BYTES // memory.bits)
+        if memory.bits not in (16, 32) or length < 2 or not is_vector(access, along, length):
             continue
-        ((axis, at),) = moving
-        with builder.when(block.consumer_thread < axis.size):
-            point = tile.batch | locate(builder, axis, at, below(block.consumer_thread, axis.size))
-            offset, valid = block.evaluator.address(access, point)
-            with builder.when(valid):
-                builder.call(PREFETCH, builder.pointer(load.tensor.name), in_bytes(offset, load.tensor.bits))
+        words, found[load] = length * memory.bits // 32, []
+        for point in points[::length]:
+            held = builder.registers("loaded", words, "uint32")
+            offset = in_bytes(access.offset.evaluate(point.values), memory.bits)
+            valid = point.valid_for(variables(load))
+            builder.call(
+                load_global(words, "uint32"), held.at(0), builder.pointer(load.tensor.name), offset, valid
+            )
+            for bit in range(0, 32 * words, memory.bits):
+                found[load].append(memory.value(builder, held[bit // 32] >> bit % 32))
+    return found
 
 
 def result_words(
@@ -43,11 +84,19 @@ def result_words(
     """The finished outputs at these (row, column) of the tile, packed into words."""
     plan = block.plan
     if plan.contraction.epilogue != SUM:
-        points = [
-            output_point(block, tile, *place) | Point({SUM.name: total})
-            for place, total in zip(places, sums, strict=True)
+        points = [output_point(block, tile, *place) for place in places]
+        vectors = _load_vectors(block, points)
+        names: dict[Expr, Var] = {load: Var(f"LOADED{number}") for number, load in enumerate(vectors)}
+        epilogue = rewrite(plan.contraction.epilogue, lambda node: names.get(node, node))
+        known = {SUM.name: sums} | {names[load].name: values for load, values in vectors.items()}
+        sums = [
+            block.evaluator.value(
+                epilogue,
+                point | Point({name: values[at] for name, values in known.items()}),
+                block.evaluator.holds(plan.contraction.output_guards, point),
+            )
+            for at, point in enumerate(points)
         ]
-        sums = [block.evaluator.value(plan.contraction.epilogue, point) for point in points]
     return block.evaluator.words(plan.operator.output.dtype, sums)
 
 

@@ -69,6 +69,9 @@ class Evaluator:
         types = {operator.accumulate, operator.output.dtype, *(tensor.dtype for tensor in operator.inputs)}
         self._float_type = "float64" if "fp64" in types else "float32"
 
+    def holds(self, conditions: Sequence[Expr], point: Point) -> Condition:
+        return all_of(*(self.value(condition, point) for condition in conditions))
+
     def value(self, expr: Expr, point: Point, guard: Condition = True) -> Any:
         """Loops that the point does not name have an extent of one."""
         builder = self.builder
@@ -136,7 +139,7 @@ class Evaluator:
         """The offset in elements, and whether there is an element to read."""
         offset = access.offset.evaluate(point.values)
         offset += sum(self.value(index, point) * stride for stride, index in access.irregular)
-        return offset, all_of(point.valid, *(self.value(condition, point) for condition in access.conditions))
+        return offset, all_of(point.valid, self.holds(access.conditions, point))
 
 
 def in_bytes(offset: Index, bits: int) -> Index:

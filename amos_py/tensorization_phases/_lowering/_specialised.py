@@ -1,12 +1,12 @@
 """Hopper's main loop: producer warps fill a ring of stages, consumer warps empty it, mbarriers pace them."""
 
-from ...core._scalar import Index, below, equal
+from ...core._scalar import Condition, Index, all_of, below, equal, select
 from ...hw_abstraction._machine import Engine
 from ...hw_abstraction.cuda import _synchronization as sync
 from ...hw_abstraction.cuda._memory import PEER_ADDRESS
 from ._accumulators import Accumulators
 from ._block import Block, Tile
-from ._epilogue import leave, write_tile
+from ._epilogue import leave, prefetch_store, write_tile
 from ._loaders import AsyncLoader, RegisterLoader, TmaLoader, loaders
 from ._output import prefetch_epilogue
 from ._tile_order import tiles
@@ -35,19 +35,25 @@ class _Ring:
         plan = self._block.plan
         return bool(plan.schedule.persistent) or plan.steps > self._stages
 
-    def release(self, stage: Index) -> None:
+    def is_refilled(self, tile: Tile, step: Index) -> Condition:
+        """Whether a later step takes this one's stage."""
+        steps = self._block.plan.steps
+        return tile.round * steps + step + self._stages < tile.rounds * steps
+
+    def release(self, tile: Tile, step: Index) -> None:
         """Tell every block that writes to this one's stages."""
         block = self._block
         builder, peers = block.builder, block.plan.multicast_blocks
         if not self.wraps:
             return
-        with builder.when(block.lane < peers):
-            if peers > 1:
-                builder.call(
-                    sync.MBARRIER_ARRIVE_AT_PEER, builder.value(PEER_ADDRESS, self.empty(stage), block.lane)
-                )
-            else:
-                builder.call(sync.MBARRIER_ARRIVE, self.empty(stage))
+        empty = self.empty(self.place(tile, step)[0])
+        if peers == 1:
+            with builder.when(equal(block.lane, 0)):
+                builder.call(sync.MBARRIER_ARRIVE, empty)
+            return
+        # An arrival that nobody waits for could reach a block that has ended.
+        with builder.when(all_of(block.lane < peers, self.is_refilled(tile, step))):
+            builder.call(sync.MBARRIER_ARRIVE_AT_PEER, builder.value(PEER_ADDRESS, empty, block.lane))
 
 
 class _Pipeline:
@@ -73,7 +79,7 @@ class _Pipeline:
                     builder.call(sync.CLUSTER_WAIT)
         with builder.otherwise():
             self._consume()
-        if plan.multicast_blocks > 1:  # a block must outlive the arrivals that its peers send it
+        if plan.multicast_blocks > 1:  # a block must outlive the copies that it sends its peers
             builder.call(sync.CLUSTER_ARRIVE_RELAXED)
             builder.call(sync.CLUSTER_WAIT)
 
@@ -111,20 +117,23 @@ class _Pipeline:
             stage, parity = ring.place(tile, step)
             full = builder.let("full", ring.full(stage))
             for holder in self._holders:
-                holder.fetch(tile, step)
+                holder.fetch(tile, step, holder.is_due(tile))
             if ring.wraps:
                 builder.call(sync.MBARRIER_WAIT, ring.empty(stage), parity ^ 1)
             if self._boxes:
                 with builder.when(
                     plan.schedule.producers == 1 or equal(builder.thread, plan.consumer_threads)
                 ):
-                    builder.call(
-                        sync.MBARRIER_EXPECT, full, sum(box.operand.tile.size_bytes for box in self._boxes)
-                    )
+                    sizes_bytes = [
+                        select(box.is_due(tile), box.operand.tile.size_bytes, 0) for box in self._boxes
+                    ]
+                    builder.call(sync.MBARRIER_EXPECT, full, sum(sizes_bytes))
                     for box in self._boxes:
-                        box.deliver(tile, step, stage, full)
+                        with builder.when(box.is_due(tile)):
+                            box.deliver(tile, step, stage, full)
             for loader in (*self._copiers, *self._holders):
-                loader.deliver(tile, step, stage)
+                with builder.when(loader.is_due(tile)):
+                    loader.deliver(tile, step, stage)
             if self._copiers:
                 builder.call(sync.MBARRIER_ARRIVE_AFTER_COPIES, full)
             if self._holders:
@@ -143,6 +152,7 @@ class _Pipeline:
         is_asynchronous = plan.intrinsic.dag.is_asynchronous
         # Leaving one batch running keeps the Tensor Cores fed; its stage is released a step later.
         lag = int(is_asynchronous and plan.schedule.stages > 1)
+        prefetch_store(block)
         with tiles(block) as tile:
             prefetch_epilogue(block, tile)
             sums = Accumulators(block)
@@ -151,16 +161,16 @@ class _Pipeline:
                 builder.call(sync.MBARRIER_WAIT, ring.full(stage), parity)
                 if is_asynchronous and self._copiers:  # the threads that copied could not wait to fence
                     builder.call(sync.FENCE_PROXY)
-                sums.multiply(stage, lag)
+                sums.multiply(stage, step, lag)
                 if not is_asynchronous:
                     if self._boxes:  # or TMA may refill the stage before ldmatrix has read it
                         builder.call(sync.FENCE_PROXY)
                     builder.call(sync.SYNC_WARP)
                 with builder.when(step >= lag):
-                    ring.release(ring.place(tile, below(step - lag, plan.steps))[0])
+                    ring.release(tile, below(step - lag, plan.steps))
             sums.finish()
             if lag and plan.schedule.persistent:
-                ring.release(ring.place(tile, plan.steps - 1)[0])
+                ring.release(tile, plan.steps - 1)
             write_tile(block, tile, sums)
         leave(block)
 

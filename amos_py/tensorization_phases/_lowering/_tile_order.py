@@ -3,14 +3,37 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...core._scalar import Index, below, minimum
+from ...core._scalar import Index, below, minimum, select
 from ._block import Block, Tile
 from ._points import digits, locate
 
 
+def _place(block: Block, number: Index) -> tuple[Index, Index, Index]:
+    """The batch, row and column of a group of tiles."""
+    plan, builder = block.plan, block.builder
+    batches = plan.batch.tiles
+    down, across = plan.rows.tiles // plan.sharers[1], plan.columns.tiles // plan.sharers[0]
+    # The axis that a kept operand lacks goes outermost: a block then moves along that one alone.
+    if plan.schedule.keep == "a":
+        column, batch, row = digits(number, [across, batches, down])
+        return batch, row, column
+    if plan.schedule.keep == "b":
+        row, batch, column = digits(number, [down, batches, across])
+        return batch, row, column
+    # Neighbours go down a band of rows before they go across, so that a wave shares its operands in L2.
+    height = plan.schedule.raster or down
+    batch, within_batch = digits(number, [batches, down * across])
+    band, within = (builder.let("band", part) for part in digits(within_batch, [down, height * across]))
+    column, row = within // height, within % height
+    if last_height := down % height:
+        is_whole = builder.let("is_whole", band < down // height)
+        column = below(select(is_whole, column, within // last_height), across)
+        row = below(select(is_whole, row, within % last_height), height)
+    return batch, below(band * height + row, down), column
+
+
 @contextmanager
 def tiles(block: Block) -> Iterator[Tile]:
-    """Neighbouring blocks go down `raster` rows before they go across, so that a wave shares its operands in L2."""
     plan, builder = block.plan, block.builder
     across_sharers, down_sharers = plan.sharers
     splits = plan.schedule.split_k
@@ -18,11 +41,10 @@ def tiles(block: Block) -> Iterator[Tile]:
     stride = plan.blocks // (plan.multicast_blocks * splits)
     first = builder.block // (plan.multicast_blocks * splits)
     rounds: Index = groups // stride if groups % stride == 0 else (groups + stride - 1 - first) // stride
-    with builder.loop("round", builder.let("rounds", rounds), unroll=1) as round_:
+    rounds = builder.let("rounds", rounds)
+    with builder.loop("round", rounds, unroll=1) as round_:
         number = builder.let("tile", below(first + round_ * stride, groups))
-        down, across = plan.rows.tiles // down_sharers, plan.columns.tiles // across_sharers
-        raster = plan.schedule.raster or down
-        batch, band, column, row = digits(number, [plan.batch.tiles, down // raster, across, raster])
+        batch, row, column = _place(block, number)
         place = block.rank if plan.multicast_blocks > 1 else 0
         split = builder.block % splits
         steps = (
@@ -33,10 +55,11 @@ def tiles(block: Block) -> Iterator[Tile]:
         yield Tile(
             number=number,
             batch=locate(builder, plan.batch, batch),
-            row=builder.let("tile_row", (band * raster + row) * down_sharers + place // across_sharers),
+            row=builder.let("tile_row", row * down_sharers + place // across_sharers),
             column=builder.let("tile_column", column * across_sharers + place % across_sharers),
             split=split,
             first_step=builder.let("first_step", split * plan.steps),
             steps=builder.let("steps", steps),
             round=round_,
+            rounds=rounds,
         )
