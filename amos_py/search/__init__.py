@@ -1,6 +1,7 @@
-"""Knobs, and the strategies that search them."""
+"""Knobs, the strategies that search them, and the cost models that guide those."""
 
 from ..core._knobs import CDParamGenerator, FlipFlopParamGenerator, ParamGenerator
+from ._cost_model import CostModel
 from ._entry_generator import EntryGenerator
 from ._registry import STRATEGIES as STRATEGIES
 from ._registry import make_strategy as make_strategy
@@ -8,6 +9,7 @@ from .strategies._annealing import SAEntryGenerator
 
 __all__ = [
     "CDParamGenerator",
+    "CostModel",
     "EntryGenerator",
     "FlipFlopParamGenerator",
     "ParamGenerator",

@@ -1,40 +1,39 @@
-"""A learned cost model."""
+"""What every cost model is, and the features that it learns from."""
 
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-_PARAMETERS = {
-    "objective": "reg:squarederror",
-    "max_depth": 4,
-    "eta": 0.2,
-    "colsample_bynode": 0.5,
-    "min_child_weight": 0.1,
-    "lambda": 0.3,
-    "max_bin": 32,
-    "nthread": 1,  # the other cores are compiling
-    "verbosity": 0,
-}
-_TREES = 40
+from ..core._space import Config
+
+SequenceShape = tuple[int, int]  # the steps of a sequence, and the numbers in a step
 
 
-class XGBoostCostModel:
-    """Predicts zero until it is fitted."""
+class CostModel(ABC):
+    """Learns latencies from features. Times are natural logarithms, and a prior that is denied is all zeros."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
-        self._booster: Any = None
+    def __init__(self, seed: int, sequence_shape: SequenceShape | None = None) -> None:
+        self.seed = seed
+        self.sequence_shape = sequence_shape  # where a row of features is a series of padded sequences
 
-    def fit(self, features: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
-        import xgboost
+    @abstractmethod
+    def fit(self, features: np.ndarray, log_priors: np.ndarray, log_latencies: np.ndarray) -> None:
+        """Each call brings all the trials so far, a row for each."""
 
-        data = xgboost.DMatrix(features, label=targets, weight=weights, nthread=1)
-        self._booster = xgboost.train({**_PARAMETERS, "seed": self._seed}, data, _TREES)
+    @abstractmethod
+    def predict(self, features: np.ndarray, log_priors: np.ndarray) -> ArrayLike:
+        """A log latency for each row. It is called only after `fit`."""
 
-    def importances(self, feature_count: int) -> np.ndarray:
-        """How much of the error the splits on each feature have removed."""
-        gains = {} if self._booster is None else self._booster.get_score(importance_type="total_gain")
-        return np.array([gains.get(f"f{at}", 0.0) for at in range(feature_count)])
 
-    def predict(self, features: np.ndarray) -> np.ndarray:
-        return np.zeros(len(features)) if self._booster is None else self._booster.inplace_predict(features)
+@dataclass(frozen=True)
+class ChosenFeatures:
+    """Features that the user has asked for. They overrule a strategy's own, and are cheaper by the batch."""
+
+    extract: Callable[[Sequence[Config]], np.ndarray]
+    sequence_shape: SequenceShape | None = None
+
+    def __call__(self, config: Config) -> list[float]:
+        return self.extract([config])[0].tolist()

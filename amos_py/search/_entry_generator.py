@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 
 from ..core._space import Config, Space
 from ..core._trial import Trial
+from ._cost_model import ChosenFeatures, CostModel
+from ._xgboost_model import XGBoostCostModel
 
 Features = Callable[[Config], Sequence[float]]
 Prior = Callable[[Config], float]  # a predicted latency in microseconds
@@ -26,10 +28,21 @@ class EntryGenerator(ABC):
     """A strategy. It sees a space and trials, never a kernel. The same seed and trials give the same proposals."""
 
     Options: ClassVar[type] = NoOptions  # a dataclass, whose fields `--set` changes
+    # What it uses when `--features` or `--cost-model` is left out. None is something of its own.
+    _usual_features: ClassVar[str | None] = "analytic"
+    _usual_cost_model: ClassVar[str | None] = "xgboost"
 
     def __init__(
-        self, space: Space, *, seed: int, features: Features, prior: Prior | None = None, options: Any = None
+        self,
+        space: Space,
+        *,
+        seed: int,
+        features: Features,
+        prior: Prior | None = None,
+        options: Any = None,
+        cost_model: type[CostModel] | None = None,
     ) -> None:
+        self._chosen_cost_model = cost_model
         self.space = space
         self.features = features
         self.prior = prior
@@ -59,6 +72,14 @@ class EntryGenerator(ABC):
             if config is not None:
                 self.taken[config] = None
                 self.latencies_us[config] = trial.latency_us
+
+    def new_cost_model(self, seed: int) -> CostModel:
+        """An unfitted one of the kind that `--cost-model` names, for the rows of `features`."""
+        shape = self.features.sequence_shape if isinstance(self.features, ChosenFeatures) else None
+        return (self._chosen_cost_model or XGBoostCostModel)(seed % (1 << 31), shape)
+
+    def _learns_a_model(self) -> bool:
+        return True
 
     def _untaken(self) -> Config | None:
         if self._enumerated is None:

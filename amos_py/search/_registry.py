@@ -1,9 +1,12 @@
 """Strategies by name."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from ..core._errors import InputError
 from ..core._space import Space
+from ._cost_model import ChosenFeatures
+from ._cost_models import find_cost_model
 from ._entry_generator import EntryGenerator, Features, Prior
 from ._option_types import read_options
 from ._user_strategy import load_strategy
@@ -12,6 +15,7 @@ from .strategies._bayesian import BayesianEntryGenerator
 from .strategies._genetic import GeneticEntryGenerator
 from .strategies._gta import GTAEntryGenerator
 from .strategies._heron import HeronEntryGenerator
+from .strategies._pomo import POMOEntryGenerator, POMOHeronEntryGenerator
 from .strategies._random import RandomEntryGenerator
 
 STRATEGIES: dict[str, type[EntryGenerator]] = {
@@ -19,6 +23,8 @@ STRATEGIES: dict[str, type[EntryGenerator]] = {
     "amos": SAEntryGenerator,
     "heron": HeronEntryGenerator,
     "bayesian": BayesianEntryGenerator,
+    "pomo": POMOEntryGenerator,
+    "pomo-heron": POMOHeronEntryGenerator,
     "gta": GTAEntryGenerator,
     "genetic": GeneticEntryGenerator,
     "random": RandomEntryGenerator,
@@ -33,20 +39,21 @@ def make_strategy(
     features: Features,
     prior: Prior | None,
     options: Mapping[str, str] | None = None,
+    cost_model: str | None = None,
 ) -> EntryGenerator:
-    strategy = _find(name)
-    return strategy(
-        space,
-        seed=seed,
-        features=features,
-        prior=prior,
-        options=read_options(name, strategy.Options, options or {}),
-    )
+    kind = STRATEGIES.get(name) or load_strategy(name, STRATEGIES)
+    # A user's strategy need not take this keyword unless it is asked for a cost model.
+    chosen: dict[str, Any] = {} if cost_model is None else {"cost_model": find_cost_model(cost_model)}
+    settings = read_options(name, kind.Options, options or {})
+    strategy = kind(space, seed=seed, features=features, prior=prior, options=settings, **chosen)
+    if (chosen or isinstance(features, ChosenFeatures)) and not strategy._learns_a_model():
+        described = " ".join([name, *(f"{key}={text}" for key, text in (options or {}).items())])
+        raise InputError(f"the strategy {described} learns no model; drop --features and --cost-model")
+    return strategy
 
 
-def _find(name: str) -> type[EntryGenerator]:
-    if name in STRATEGIES:
-        return STRATEGIES[name]
-    if isinstance(name, str) and (":" in name or name.endswith(".py")):
-        return load_strategy(name)
-    raise InputError(f"unknown strategy {name!r}; use one of {', '.join(STRATEGIES)}, or file.py:Class")
+def departures(strategy: str, features: str | None, cost_model: str | None) -> dict[str, str]:
+    """Those of the two that the strategy would not use anyway. The keys are part of the records' format."""
+    kind = STRATEGIES.get(strategy, EntryGenerator)
+    asked = {"features": (features, kind._usual_features), "cost_model": (cost_model, kind._usual_cost_model)}
+    return {key: name for key, (name, usual) in asked.items() if name is not None and name != usual}

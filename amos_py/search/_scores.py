@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..core._space import Config
-from ._cost_model import XGBoostCostModel
+from ..core._stage_timer import stage
+from ._cost_model import ChosenFeatures, CostModel
 from ._entry_generator import Features, Prior
 
 _FEWEST_TRIALS = 8
@@ -16,13 +17,13 @@ _FAILURE_SLOWDOWN = 2.0  # over the slowest success
 
 
 class Scores:
-    """A score is the logarithm of a predicted latency. The model learns the prior's error, not the latency."""
+    """A score is the logarithm of a predicted latency. It is the prior's until the model has been fitted."""
 
-    def __init__(self, features: Features, prior: Prior | None, seed: int) -> None:
+    def __init__(self, features: Features, prior: Prior | None, model: CostModel) -> None:
         self.configs: list[Config] = []
         self._features = features
         self._prior = prior
-        self._model = XGBoostCostModel(seed % (1 << 31))
+        self._model = model
         self._rows: dict[Config, int] = {}
         self._vectors: list[np.ndarray] = []
         self._priors: list[float] = []
@@ -33,17 +34,16 @@ class Scores:
         return self._prior is not None or self._fitted_trials > 0
 
     def vectors(self, configs: Sequence[Config]) -> np.ndarray:
-        for config in configs:
-            if config not in self._rows:
-                self._rows[config] = len(self.configs)
-                self.configs.append(config)
-                self._vectors.append(np.array(self._features(config), np.float32))
-                self._priors.append(math.log(self._prior(config)) if self._prior else 0.0)
+        if new := [config for config in dict.fromkeys(configs) if config not in self._rows]:
+            self._add(new)
         return np.array([self._vectors[self._rows[config]] for config in configs])
 
     def __call__(self, configs: Sequence[Config]) -> np.ndarray:
-        correction = self._model.predict(self.vectors(configs))
-        return self._prior_scores(configs) + correction
+        vectors, priors = self.vectors(configs), self._prior_scores(configs)
+        if not self._fitted_trials or not len(configs):
+            return priors
+        with stage("predict"):
+            return np.asarray(self._model.predict(vectors, priors))
 
     def best(self, configs: Sequence[Config], count: int) -> list[Config]:
         """Distinct points, the best first."""
@@ -57,10 +57,23 @@ class Scores:
         configs = list(latencies_us)
         measured = np.log([latencies_us[config] or _FAILURE_SLOWDOWN * max(successes) for config in configs])
         vectors = self.vectors(configs)
-        # Only the order of the fast points matters.
-        weights = np.maximum(np.exp(2 * (measured.min() - measured)), 0.1)
-        self._model.fit(vectors, measured - self._prior_scores(configs), weights)
+        with stage("train"):
+            self._model.fit(vectors, self._prior_scores(configs), measured)
         self._fitted_trials = len(configs)
+
+    def _add(self, configs: list[Config]) -> None:
+        features, prior = self._features, self._prior
+        with stage("extract"):
+            rows = (
+                features.extract(configs)
+                if isinstance(features, ChosenFeatures)
+                else [*map(features, configs)]
+            )
+            self._vectors.extend(np.array(rows, np.float32))
+        with stage("prior"):
+            self._priors += [math.log(prior(config)) if prior else 0.0 for config in configs]
+        self._rows.update(zip(configs, range(len(self.configs), len(self._vectors)), strict=True))
+        self.configs += configs
 
     def _prior_scores(self, configs: Sequence[Config]) -> np.ndarray:
         return np.array([self._priors[self._rows[config]] for config in configs])

@@ -18,6 +18,7 @@ MAKERS = {
     **{name: partial(make, name) for name in STRATEGIES},
     "amos as released": partial(make, "amos", release="true"),
     "heron with random keys": partial(make, "heron", keys="random"),
+    "pomo untrained": partial(make, "pomo", policy="untrained", steps="1", baseline="all"),
 }
 MAKERS |= {f"{name}, no prior": partial(maker, prior=None) for name, maker in MAKERS.items()}
 every_strategy = pytest.mark.parametrize("maker", MAKERS.values(), ids=list(MAKERS))

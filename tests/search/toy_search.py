@@ -12,6 +12,8 @@ QUICK = {
     **{name: {"chains": "8", "steps": "12", "first_steps": "24"} for name in ("auto", "amos")},
     "heron": {"population": "32", "generations": "2"},
     "bayesian": {"samples": "32", "steps": "3"},
+    "pomo": {"steps": "2", "starts": "8"},
+    "pomo-heron": {"steps": "1", "starts": "8", "population": "32", "generations": "2"},
     "gta": {"population": "32", "generations": "3"},
 }
 
@@ -38,9 +40,23 @@ def features(config):
     return [PENALTIES[config[0]], *config[1:]]
 
 
-def make(name, space, seed=0, prior=lambda config: bowl(config, (7, 7, 6)), features=features, **options):
+def make(
+    name,
+    space,
+    seed=0,
+    prior=lambda config: bowl(config, (7, 7, 6)),
+    features=features,
+    cost_model=None,
+    **options,
+):
     return make_strategy(
-        name, space, seed=seed, features=features, prior=prior, options=QUICK.get(name, {}) | options
+        name,
+        space,
+        seed=seed,
+        features=features,
+        prior=prior,
+        options=QUICK.get(name, {}) | options,
+        cost_model=cost_model,
     )
 
 

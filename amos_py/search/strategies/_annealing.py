@@ -42,7 +42,7 @@ class SAEntryGenerator(EntryGenerator):
 
     def __init__(self, space: Space, *, seed: int, **others: Any) -> None:
         super().__init__(space, seed=seed, **others)
-        self._scores = Scores(self.features, self.prior, seed)
+        self._scores = Scores(self.features, self.prior, self.new_cost_model(seed))
         self._has_annealed = False
         names = [knob.name for knob in space.knobs]
         self._mapping_at = names.index("mapping") if "mapping" in names else None
@@ -59,6 +59,9 @@ class SAEntryGenerator(EntryGenerator):
             self._first_round()
         # Trees do not extrapolate: with no prior to lead them, they need points from everywhere.
         return self._pick(count if self.prior else count - count // _PICKS_PER_LONG_SHOT)
+
+    def _learns_a_model(self) -> bool:
+        return not self.options.release
 
     def _first_round(self) -> None:
         """Successive halving: many short chains find the valleys, and the best of them go on."""

@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from ...core._space import Config
+from ...core._stage_timer import stage
+from .._cost_model import ChosenFeatures
 from .._entry_generator import EntryGenerator
 from .._gaussian_process import GaussianProcess
 from .._option_types import Count
 from .._populations import fastest_first, samples
+from .._scores import Scores
 
 _CLIMBERS = 10
 _MOVES_PER_STEP = 6  # of each climber
@@ -41,9 +44,10 @@ def _expected_improvement(gaps: np.ndarray, variances: np.ndarray) -> np.ndarray
 
 
 class BayesianEntryGenerator(EntryGenerator):
-    """The process models the log latency, less the prior's where there is one."""
+    """The process models the log latency, less that of the prior, or of a cost model if one is asked for."""
 
     Options = BayesianOptions
+    _usual_features = _usual_cost_model = None
     _classifier: Any = None
     _least_chance = 0.0
     _shortlist: Sequence[Config] = ()
@@ -52,6 +56,12 @@ class BayesianEntryGenerator(EntryGenerator):
     def _process(self) -> GaussianProcess:
         return GaussianProcess(self.space)
 
+    @cached_property
+    def _mean(self) -> Scores | None:
+        if self._chosen_cost_model is None and not isinstance(self.features, ChosenFeatures):
+            return None
+        return Scores(self.features, self.prior, self.new_cost_model(self.rng.getrandbits(31)))
+
     def propose(self, count: int) -> list[Config]:
         passed = fastest_first(self.latencies_us)
         is_fitted = len(passed) >= self.options.initial_trials
@@ -59,7 +69,8 @@ class BayesianEntryGenerator(EntryGenerator):
             return []
         if is_fitted:
             self._fit(passed)
-        self._fit_classifier(len(passed))
+        with stage("train"):
+            self._fit_classifier(len(passed))
         leaders = passed[:_CLIMBERS]
         starts = [*self._shortlist[:_CLIMBERS], *samples(self.space, self.rng, self.options.samples)]
         # The model's view of the leaders, so that one lucky timing does not set the bar.
@@ -72,7 +83,12 @@ class BayesianEntryGenerator(EntryGenerator):
         if len(passed) > limit:
             passed = passed[: limit // 2] + self.rng.sample(passed[limit // 2 :], limit - limit // 2)
         measured = np.log(np.array([self.latencies_us[config] for config in passed], float))
-        self._process.fit(passed, measured - self._prior_scores(passed), self.rng)
+        if self._mean:
+            # A model fits its own trials too well. The other half shows the process how far it errs.
+            self._mean.learn(dict(list(self.latencies_us.items())[::2]))
+        residuals = measured - self._mean_scores(passed)
+        with stage("train"):
+            self._process.fit(passed, residuals, self.rng)
 
     def _fit_classifier(self, passed_count: int) -> None:
         if 0 < passed_count < len(self.latencies_us):
@@ -83,17 +99,22 @@ class BayesianEntryGenerator(EntryGenerator):
                 self._process.encode(list(self.latencies_us)), list(map(bool, self.latencies_us.values()))
             )
 
-    def _prior_scores(self, configs: Sequence[Config]) -> np.ndarray:
-        return np.log([self.prior(config) if self.prior else 1.0 for config in configs])
+    def _mean_scores(self, configs: Sequence[Config]) -> np.ndarray:
+        if self._mean:
+            return self._mean(configs)
+        with stage("prior"):
+            return np.log([self.prior(config) if self.prior else 1.0 for config in configs])
 
     def _predict(self, configs: Sequence[Config]) -> tuple[np.ndarray, np.ndarray]:
-        means, variances = self._process.predict(configs)
-        return means + self._prior_scores(configs), variances
+        with stage("predict"):
+            means, variances = self._process.predict(configs)
+        return means + self._mean_scores(configs), variances
 
     def _chances(self, configs: Sequence[Config]) -> np.ndarray:
         if self._classifier is None:
             return np.ones(len(configs))
-        chances = self._classifier.predict_proba(self._process.encode(configs))[:, 1]
+        with stage("predict"):
+            chances = self._classifier.predict_proba(self._process.encode(configs))[:, 1]
         # A failure teaches the process nothing, so the gain expected near it would outweigh a poor chance.
         return np.where(chances < self._least_chance, 0, chances)
 

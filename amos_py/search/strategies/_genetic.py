@@ -31,6 +31,7 @@ class GeneticEntryGenerator(EntryGenerator):
     """Tournaments, one-point crossover and one mutation. It learns no model."""
 
     Options = GeneticOptions
+    _usual_features = _usual_cost_model = None
 
     def propose(self, count: int) -> list[Config]:
         population = fastest_first(self.latencies_us)[: self.options.population]
@@ -41,6 +42,9 @@ class GeneticEntryGenerator(EntryGenerator):
             self._breed(population, wanted) if len(population) > 1 else samples(self.space, self.rng, wanted)
         )
         return sorted(children, key=prior) if prior else children
+
+    def _learns_a_model(self) -> bool:
+        return False
 
     def _breed(self, population: list[Config], count: int) -> list[Config]:
         children: dict[Config, None] = {}

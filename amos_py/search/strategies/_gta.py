@@ -40,7 +40,7 @@ class GTAEntryGenerator(EntryGenerator):
 
     def __init__(self, space: Space, *, seed: int, **others: Any) -> None:
         super().__init__(space, seed=seed, **others)
-        self._scores = Scores(self.features, self.prior, seed)
+        self._scores = Scores(self.features, self.prior, self.new_cost_model(seed))
         self._places = {knob.name: at for at, knob in enumerate(space.knobs) if knob.name in _PAIR_KNOBS}
         self._first_points: list[Config] = []  # one for each pair that the constraints leave any
 

@@ -10,11 +10,13 @@ import numpy as np
 
 from ...core._knobs import Value
 from ...core._space import Config, Space
-from .._cost_model import XGBoostCostModel
+from ...core._stage_timer import stage
+from .._cost_model import ChosenFeatures
 from .._entry_generator import EntryGenerator
 from .._option_types import Count, Share
 from .._populations import fastest_first, roulette, samples
 from .._scores import Scores
+from .._xgboost_model import importances
 
 _BEST_MEASURED = 32
 _ELITE_SHARE = 0.1
@@ -31,13 +33,15 @@ class HeronOptions:
 
 
 class HeronEntryGenerator(EntryGenerator):
-    """Its model sees the variables' values and nothing else, so it never asks for a point's features."""
+    """Unless features are chosen for it, its model sees the variables' values and nothing else."""
 
     Options = HeronOptions
+    _usual_features = None
 
     def __init__(self, space: Space, *, seed: int, **others: Any) -> None:
         super().__init__(space, seed=seed, **others)
-        self._scores = Scores(self._vector, self.prior, seed)
+        features = self.features if isinstance(self.features, ChosenFeatures) else self._vector
+        self._scores = Scores(features, self.prior, self.new_cost_model(seed))
         self._population: list[Config] = []
         self._names = [each.name for each in space.knobs] + [each.name for each in space.definitions]
         self._codes: dict[str, dict[Value, int]] = {name: {} for name in self._names}
@@ -46,10 +50,10 @@ class HeronEntryGenerator(EntryGenerator):
     def propose(self, count: int) -> list[Config]:
         self._scores.learn(self.latencies_us)
         if not self._scores.is_informed:
-            return []
+            return self._first_points(count)
         size = self.options.population
         pool = self._population + fastest_first(self.latencies_us)[:_BEST_MEASURED]
-        pool += samples(self.space, self.rng, size)
+        pool += self._newcomers(size)
         keys = self._key_variables(pool)
         population = self._scores.best(pool, size)
         for _ in range(self.options.generations):
@@ -61,6 +65,13 @@ class HeronEntryGenerator(EntryGenerator):
         self._population = population
         return self._pick(pool, count)
 
+    def _first_points(self, count: int) -> list[Config]:
+        """While there is no score to go by. Random points fill the batch."""
+        return []
+
+    def _newcomers(self, count: int) -> list[Config]:
+        return samples(self.space, self.rng, count)
+
     def _vector(self, config: Config) -> list[float]:
         """A number stands for itself, and a word for its place among its variable's words."""
         return [
@@ -70,14 +81,16 @@ class HeronEntryGenerator(EntryGenerator):
 
     def _key_variables(self, pool: list[Config]) -> list[str]:
         configs = [*self.latencies_us, *pool]
-        vectors = self._scores.vectors(configs)
+        is_own = not isinstance(self.features, ChosenFeatures)
+        vectors = self._scores.vectors(configs) if is_own else np.array([*map(self._vector, configs)])
         varying = np.flatnonzero(np.ptp(vectors, axis=0)).tolist()
         self.rng.shuffle(varying)
         if self.options.keys == "importance":
             # Fitted to the scores, since with a prior their own model knows only where the prior errs.
-            model = XGBoostCostModel(self.rng.getrandbits(31))
-            model.fit(vectors, self._scores(configs), np.ones(len(configs)))
-            varying.sort(key=model.importances(len(self._names)).__getitem__, reverse=True)
+            scores = self._scores(configs)
+            with stage("train"):
+                gains = importances(vectors, scores, self.rng.getrandbits(31))
+            varying.sort(key=gains.__getitem__, reverse=True)
         count = max(round(self.options.key_share * len(self._names)), _FEWEST_KEYS)
         return [self._names[at] for at in varying[:count]]
 

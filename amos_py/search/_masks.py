@@ -1,0 +1,80 @@
+"""Building a point knob by knob: the values that the constraints leave each knob, given those before it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from operator import itemgetter
+
+from ..core._constraints import Check, Definition, OneOf
+from ..core._knobs import ParamGenerator, Value
+from ..core._space import Space
+
+_REMEMBERED_MASKS = 1 << 14  # for each knob
+
+
+class Step:
+    """A knob, with the variables that it completes and the checks that it decides."""
+
+    def __init__(self, knob: ParamGenerator, definitions: list[Definition], checks: list[Check]) -> None:
+        self.knob = knob
+        self.definitions = definitions
+        self._tests = [(_remembering(check), _getter(check.inputs)) for check in checks]
+        own = {knob.name, *(definition.name for definition in definitions)}
+        read = {name for each in definitions + checks for name in each.inputs}  # type: ignore[operator]
+        self._earlier = sorted(read - own)
+        self._mask = lru_cache(_REMEMBERED_MASKS)(self._find_mask)
+
+    def mask(self, values: dict[str, Value]) -> tuple[bool, ...]:
+        """For each choice, whether it may follow `values`. One that may can still end in a dead end."""
+        return self._mask(*[values[name] for name in self._earlier])
+
+    def assign(self, values: dict[str, Value], choice: Value) -> None:
+        values[self.knob.name] = choice
+        for definition in self.definitions:
+            values[definition.name] = definition(*[values[name] for name in definition.inputs])
+
+    def _find_mask(self, *earlier: Value) -> tuple[bool, ...]:
+        values = dict(zip(self._earlier, earlier, strict=True))
+        allowed = []
+        for choice in self.knob.choices:
+            self.assign(values, choice)
+            allowed.append(all(test(*inputs(values)) for test, inputs in self._tests))
+        return tuple(allowed)
+
+
+def steps_of(space: Space) -> list[Step]:
+    """Knobs with one choice come first, so that their constraints mask the others as early as they can."""
+    knobs = sorted(space.knobs, key=lambda knob: len(knob.choices) > 1)
+    depth = {knob.name: at for at, knob in enumerate(knobs)}
+    for definition in space.definitions:
+        depth[definition.name] = max(depth[name] for name in definition.inputs)
+    checks: list[list[Check]] = [[] for _ in knobs]
+    for check in space.checks:
+        *earlier, last = sorted({depth[name] for name in check.inputs})
+        checks[last].append(check)
+        if isinstance(check, OneOf):
+            # A table can tell at each of its variables whether any row is left.
+            for at in earlier:
+                checks[at].append(_projected(check, [depth[name] <= at for name in check.inputs]))
+    return [
+        Step(knob, [each for each in space.definitions if depth[each.name] == at], checks[at])
+        for at, knob in enumerate(knobs)
+    ]
+
+
+def _projected(table: OneOf, is_kept: list[bool]) -> OneOf:
+    columns = _getter([at for at, kept in enumerate(is_kept) if kept])
+    return OneOf(table.reason, columns(table.inputs), frozenset(map(columns, table.rows)))
+
+
+def _remembering(check: Check) -> Callable[..., bool]:
+    return check if isinstance(check, OneOf) else lru_cache(_REMEMBERED_MASKS)(check.__call__)
+
+
+def _getter(keys: Sequence[str] | Sequence[int]) -> Callable[..., tuple]:
+    return itemgetter(*keys) if len(keys) > 1 else partial(_one, keys[0])
+
+
+def _one(key: str | int, values: dict) -> tuple:
+    return (values[key],)

@@ -1,0 +1,40 @@
+"""PyTorch, which only some strategies and cost models need."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..core._errors import InputError
+
+
+def require_torch(user: str) -> None:
+    try:
+        importlib.import_module("torch")
+    except (ImportError, OSError) as error:
+        raise InputError(
+            f"{user} needs PyTorch, which cannot be imported ({error}); run `pip install 'amos-py[torch]'`"
+        ) from error
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """The networks are too small to gain from threads, and the other cores are compiling."""
+    import torch
+
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(usual)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """For drawing a network's first weights, without moving the user's own random stream."""
+    import torch
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
