@@ -17,6 +17,7 @@ LAYERS = [
     "recorded",
     "tuning",
     "comparison",
+    "feature_study",
     "report",
     "cli",
 ]

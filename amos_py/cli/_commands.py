@@ -9,8 +9,10 @@ from ..tuning._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, SearchOptions, na
 from . import _flags as flags
 from ._compare import compare, report
 from ._profile_features import profile_features
+from ._profile_kernel import profile_kernel
 from ._record import record
 from ._reply import DONE, FAILED, INTERRUPTED, Reply
+from ._stage_files import Csv, Trace, require_distinct_and_writable, write_stages
 
 app = typer.Typer(
     add_completion=False,
@@ -47,6 +49,8 @@ def tune(
     strategy: flags.Strategy = "auto",
     settings: flags.Set = None,
     prior: flags.Prior = "analytic",
+    features: flags.Features = None,
+    cost_model: flags.CostModel = None,
     intrinsic: flags.Intrinsic = None,
     rule: flags.Rule = "all",
     strict: flags.Strict = False,
@@ -55,25 +59,46 @@ def tune(
     jobs: flags.Jobs = None,
     fresh: flags.Fresh = False,
     db: flags.Db = None,
+    profile: flags.Profile = False,
+    csv: Csv = None,
+    trace: Trace = None,
     as_json: flags.Json = False,
 ) -> Reply:
     """Find a fast, verified kernel and store it.
 
     The same command again resumes its run, whose trials count toward --trials.
     """
+    from ..core._stage_timer import StageTimer
+    from ..report._features import print_profiled_tuning
     from ..report._tuning import print_tuning
     from ..tuning._device_choice import choose_evaluator
+    from ..tuning._stored import records_path
     from ..tuning._tune_many import tune_each
     from ..tuning._workloads import Workload, expand
 
     narrowing = narrow(intrinsic, rule, strict, flags.parse_fixes(fix))
     options = SearchOptions(
-        trials, time, strategy, flags.parse_settings(settings), prior, seed, fresh, narrowing
+        trials,
+        time,
+        strategy,
+        flags.parse_settings(settings),
+        prior,
+        seed,
+        fresh,
+        narrowing,
+        features,
+        cost_model,
     )
+    require_distinct_and_writable(
+        [workload, records_path(db), device.partition(":")[2]], csv=csv, trace=trace
+    )
+    timer = StageTimer() if profile or csv or trace else None
     workloads = expand(Workload(workload, dtype, accumulate, out_dtype))
-    summary = tune_each(workloads, choose_evaluator(device, jobs), options, db)
+    summary = tune_each(workloads, choose_evaluator(device, jobs), options, db, timer)
+    if timer:
+        write_stages(timer.stages, csv, trace)
     status = INTERRUPTED if summary["interrupted"] else FAILED if summary["skipped"] else DONE
-    return Reply(summary, print_tuning, status)
+    return Reply(summary, print_profiled_tuning if timer else print_tuning, status)
 
 
 @app.command()
@@ -225,6 +250,7 @@ def bench(
 
 
 app.command()(profile_features)
+app.command()(profile_kernel)
 app.command()(record)
 app.command()(compare)
 app.command()(report)

@@ -67,7 +67,7 @@ def _pytorch() -> Finding:
     try:
         version = importlib.metadata.version("torch")
     except importlib.metadata.PackageNotFoundError:
-        return ABSENT, "only the vendor's times in `amos bench` need it; run `pip install 'amos-py[torch]'`"
+        return ABSENT, "`pomo`, `lstm` and the vendor's times need it; run `pip install 'amos-py[torch]'`"
     if version.endswith("+cpu"):
         return ABSENT, f"{version} has no CUDA, which the vendor's times in `amos bench` need"
     return OK, version

@@ -37,10 +37,21 @@ Fix = Annotated[
 Trials = Annotated[int, _option("trials", "N", "For each workload. With 0, the analytic model picks.")]
 Time = Annotated[float | None, _option("time", "SECONDS", "Stop sooner, after this long on a workload.")]
 Strategy = Annotated[
-    str, _option("strategy", "NAME", "auto, amos, heron, bayesian, gta, genetic, random or FILE.py:CLASS.")
+    str,
+    _option(
+        "strategy",
+        "NAME",
+        "auto, amos, heron, bayesian, pomo, pomo-heron, gta, genetic, random or FILE.py:CLASS.",
+    ),
 ]
 Set = Annotated[list[str] | None, _option("set", "KEY=VALUE", "An option of the strategy; may be repeated.")]
 Prior = Annotated[str, _option("prior", "analytic|none", "Whether the strategy gets the analytic model.")]
+Features = Annotated[
+    str | None,
+    _option("features", "NAME", "analytic, knobs, primitives, loop-tree, per-store or FILE.py:CLASS."),
+]
+CostModel = Annotated[str | None, _option("cost-model", "NAME", "xgboost, lstm or FILE.py:CLASS.")]
+Profile = Annotated[bool, _option("profile", None, "Time each stage of the run; --csv and --trace imply it.")]
 Seed = Annotated[int, _option("seed", "N", "Of every random choice.")]
 Jobs = Annotated[int | None, _option("jobs", "N", "Worker processes; by default as the cores allow.")]
 Fresh = Annotated[bool, _option("fresh", None, "Start a new run. The old one stays in the records.")]

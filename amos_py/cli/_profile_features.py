@@ -1,66 +1,103 @@
 """The command `profile-features`."""
 
-import os
+import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from ..core._errors import AmosError, InputError
+from ..core._errors import InputError
+from ..core._files import write_whole
 from ..tuning._options import require_integer
 from . import _flags as flags
 from ._reply import Reply
+from ._stage_files import Csv, Trace, require_distinct_and_writable, write_stages
 
+_POINTS, _TRIALS = 80, 64
 _EXTRACTORS_HELP = (
     "Of analytic, knobs, primitives, loop-tree and per-store (by default these five), "
     "metaschedule, metaschedule-loop-tree and file.py:Class; may be repeated."
 )
+OneWorkload = Annotated[
+    str | None,
+    Argument(metavar="[WORKLOAD]", help="Such as dense:m=32,n=1000,k=2048; none for the whole study."),
+]
 Extractors = Annotated[list[str] | None, Option("--extractors", metavar="NAME[,NAME]", help=_EXTRACTORS_HELP)]
 Candidates = Annotated[
-    int | None, Option("--candidates", metavar="N", help="Random schedules: 256, or 32 of MetaSchedule's.")
+    int | None,
+    Option("--candidates", metavar="N", help="Random schedules: 256; 64 in the study; 32 of MetaSchedule's."),
 ]
-Csv = Annotated[str | None, Option("--csv", metavar="FILE", help="Write the tables of stages here.")]
-Trace = Annotated[str | None, Option("--trace", metavar="FILE", help="Write a Chrome trace here.")]
+Spaces = Annotated[
+    list[str] | None,
+    Option("--spaces", metavar="NAME[,NAME]", help="The study's recorded spaces, or their files."),
+]
+CostModels = Annotated[
+    list[str] | None,
+    Option("--cost-models", metavar="NAME[,NAME]", help="The study's: xgboost, lstm, file.py:Class."),
+]
+Points = Annotated[
+    int, Option("--points", metavar="N", help="Of each sampled space, for the study's accuracy.")
+]
+Trials = Annotated[int, Option("--trials", metavar="N", help="In each of the study's tuning runs.")]
+Html = Annotated[str | None, Option("--html", metavar="FILE", help="Write a report with plots here.")]
+Out = Annotated[str | None, Option("--out", metavar="FILE", help="Write the JSON here.")]
 
 
 def profile_features(
-    workload: flags.Workload,
+    workload: OneWorkload = None,
     dtype: flags.Dtype = None,
     accumulate: flags.Accumulate = None,
     out_dtype: flags.OutDtype = None,
     device: flags.Device = "auto",
     extractors: Extractors = None,
     candidates: Candidates = None,
+    spaces: Spaces = None,
+    cost_models: CostModels = None,
+    points: Points = _POINTS,
+    trials: Trials = _TRIALS,
+    prior: flags.Prior = "analytic",
     seed: flags.Seed = 0,
     csv: Csv = None,
     trace: Trace = None,
+    html: Html = None,
+    out: Out = None,
     as_json: flags.Json = False,
 ) -> Reply:
-    """Time each stage of feature extraction."""
-    from ..core._stage_export import as_chrome_trace, as_csv
+    """Time each stage of feature extraction.
+
+    With no workload it runs the whole study: growth, accuracy against cost, and replayed tuning runs.
+    """
     from ..core._stage_timer import StageTimer
-    from ..feature_timing import _profile
-    from ..report._features import print_feature_profile
+    from ..report._features import print_feature_profile, print_feature_study
     from ..tuning._device_choice import choose_evaluator
-    from ..tuning._workloads import Workload
 
     if candidates is not None:
         require_integer("candidates", candidates, least=1)
-    files = [
-        (Path(name), text) for name, text in ((csv, as_csv), (trace, as_chrome_trace)) if name is not None
-    ]
-    for path, _ in files:
-        if os.path.isdir(path) or not os.path.isdir(path.parent) or not os.access(path.parent, os.W_OK):
-            raise InputError(f"cannot write {path}; name a file in a folder that you can write to")
-    if len({os.path.realpath(path) for path, _ in files}) < len(files):
-        raise InputError("--csv and --trace name the same file; give each its own")
-    card = choose_evaluator(device).device
-    operator = Workload(workload, dtype, accumulate, out_dtype).operator()
-    timer = StageTimer()
-    profile = _profile.profile_features(timer, operator, card, flags.split_list(extractors), candidates, seed)
-    for path, text in files:
-        try:
-            path.write_text(text(timer.stages), encoding="utf-8")
-        except OSError as error:
-            raise AmosError(f"cannot write {path}: {error.strerror}") from error
-    return Reply(profile, print_feature_profile)
+    require_distinct_and_writable(flags.split_list(spaces), csv=csv, trace=trace, html=html, out=out)
+    card, timer, names = choose_evaluator(device).device, StageTimer(), flags.split_list(extractors)
+    if workload is None:
+        from ..feature_study._study import StudyOptions, study_features
+
+        if dtype or accumulate or out_dtype:
+            raise InputError("the study has workloads of its own; name a workload, or leave its types out")
+        lists = (names, flags.split_list(cost_models), flags.split_list(spaces))
+        data = study_features(timer, card, StudyOptions(*lists, candidates, points, trials, prior, seed))
+    else:
+        from ..feature_timing import _profile
+        from ..tuning._workloads import Workload
+
+        if spaces or cost_models or (points, trials, prior) != (_POINTS, _TRIALS, "analytic"):
+            raise InputError(
+                "--spaces, --cost-models, --points, --trials and --prior are for the whole study; "
+                "leave them out, or the workload"
+            )
+        operator = Workload(workload, dtype, accumulate, out_dtype).operator()
+        data = _profile.profile_features(timer, operator, card, names, candidates, seed)
+    write_stages(timer.stages, csv, trace)
+    if out is not None:
+        write_whole(Path(out), json.dumps(data, separators=(",", ":")).encode() + b"\n")
+    if html is not None:
+        from ..report._feature_page import profile_page, study_page
+
+        (study_page if workload is None else profile_page)(data).write(Path(html))
+    return Reply(data, print_feature_study if workload is None else print_feature_profile)

@@ -1,9 +1,10 @@
-"""Timed stages as the text of files that other programs read."""
+"""Timed stages in the forms that other programs read."""
 
 import csv
 import io
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from ._stage_table import StageRow, stage_rows
 from ._stage_timer import TimedStage
@@ -11,15 +12,24 @@ from ._stage_timer import TimedStage
 FORMAT_VERSION = 1
 
 
+def as_data(stages: Sequence[TimedStage]) -> dict[str, Any]:
+    """For JSON."""
+    return {"format_version": FORMAT_VERSION, "stages": [row._asdict() for row in stage_rows(stages)]}
+
+
 def as_csv(stages: Sequence[TimedStage]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["format_version", *StageRow._fields])
     for row in stage_rows(stages):
-        writer.writerow(
-            [FORMAT_VERSION, *(round(cell, 3) if isinstance(cell, float) else cell for cell in row)]
-        )
+        writer.writerow([FORMAT_VERSION, *map(_cell, row)])
     return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # a user's name for a stage must not become a spreadsheet's formula
+    return round(value, 3) if isinstance(value, float) else value
 
 
 def as_chrome_trace(stages: Sequence[TimedStage]) -> str:

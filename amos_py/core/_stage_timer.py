@@ -44,6 +44,15 @@ def stage(name: str, kind: Kind | None = None) -> AbstractContextManager[None]:
     return _OpenStage(outer.timer, (*outer.path, name), kind or outer.kind, outer.owner)
 
 
+def current_timer() -> StageTimer | None:
+    """The one that this thread is recording for, to be handed to the threads that it starts."""
+    return _state.innermost.timer if _state.innermost else None
+
+
+def recording(timer: StageTimer | None, name: str) -> AbstractContextManager[None]:
+    return timer.recording(name) if timer else _OFF
+
+
 class StageTimer:
     """Collects the stages of any number of recordings, threads and processes."""
 
@@ -59,8 +68,18 @@ class StageTimer:
         """Add what another process has recorded."""
         self.stages.extend(stages)
 
+    def take(self) -> tuple[TimedStage, ...]:
+        """Hand over what has been recorded, to be merged in another process."""
+        stages, self.stages = self.stages, []
+        return tuple(stages)
+
 
 class _OpenStage:
+    __slots__ = (
+        "entered_ns", "inner_cpu_ns", "inner_wall_ns", "kind", "outer", "owner", "path", "start_cpu_ns", "start_ns",
+        "timer", "timer_ns",
+    )  # fmt: skip
+
     def __init__(self, timer: StageTimer, path: tuple[str, ...], kind: Kind, owner: tuple[int, int]) -> None:
         self.timer = timer
         self.path = path
@@ -86,8 +105,17 @@ class _OpenStage:
         self_wall_ns = wall_ns - self.inner_wall_ns - self.timer_ns
         # Timing never waits, so its wall time stands for its CPU time and spares two dear calls.
         self_cpu_ns = max(cpu_ns - self.inner_cpu_ns - self.timer_ns, 0)
-        times_ns = (self.start_ns, wall_ns, cpu_ns, self_wall_ns, self_cpu_ns, self.timer_ns)
-        self.timer.stages.append(TimedStage(self.path, self.kind, *times_ns, *self.owner))
+        fields = (
+            self.path,
+            self.kind,
+            self.start_ns,
+            wall_ns,
+            cpu_ns,
+            self_wall_ns,
+            self_cpu_ns,
+            self.timer_ns,
+        )
+        self.timer.stages.append(tuple.__new__(TimedStage, fields + self.owner))  # twice as fast as a call
         if outer is not None and len(self.path) > 1:
             outer.inner_wall_ns += wall_ns
             outer.inner_cpu_ns += cpu_ns

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
@@ -11,6 +12,9 @@ from ..tensorization_phases import CUDAScheduleGenerator
 
 class FeatureExtractor(ABC):
     """Turns the points of one schedule space into vectors of one length."""
+
+    # Where a vector is a series of sequences padded with zeros: the steps of each, and the numbers in a step.
+    sequence_shape: ClassVar[tuple[int, int] | None] = None
 
     def __init__(self, generator: CUDAScheduleGenerator) -> None:
         self.generator = generator

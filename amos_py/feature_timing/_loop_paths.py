@@ -14,6 +14,7 @@ TreeLoop = tuple[int, int, int, int, int, int, int]
 Path = list[TreeLoop]
 _FIELDS = 7
 _ONE_HOT = len(ANNOTATIONS) + len(ITERATOR_KINDS)
+LOOP_WIDTH = _ONE_HOT + _FIELDS - 2
 
 
 def pack_paths(trees: Sequence[Sequence[Path]], max_paths: int) -> np.ndarray:
@@ -28,7 +29,7 @@ def pack_paths(trees: Sequence[Sequence[Path]], max_paths: int) -> np.ndarray:
             loops += kept
     fields = np.fromiter(chain.from_iterable(loops), np.int64).reshape(-1, _FIELDS)
     at = np.array(rows, np.int64)
-    table = np.zeros((len(trees) * max_paths * MAX_LOOPS, _ONE_HOT + _FIELDS - 2), np.float32)
+    table = np.zeros((len(trees) * max_paths * MAX_LOOPS, LOOP_WIDTH), np.float32)
     table[at, fields[:, 0]] = 1
     table[at, len(ANNOTATIONS) + fields[:, 1]] = 1
     table[at, _ONE_HOT] = np.log2(1 + fields[:, 2])

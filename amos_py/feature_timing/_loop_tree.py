@@ -13,6 +13,8 @@ from ._extractor import FeatureExtractor
 from ._loop_paths import (
     BLOCK,
     BULK,
+    LOOP_WIDTH,
+    MAX_LOOPS,
     MIXED,
     REDUCE,
     SERIAL,
@@ -31,6 +33,8 @@ _LEAVES = 6  # two loads, the multiplication, the store and two packing passes; 
 
 
 class LoopTreeExtractor(FeatureExtractor):
+    sequence_shape = (MAX_LOOPS, LOOP_WIDTH)
+
     def extract(self, configs: Sequence[Config]) -> np.ndarray:
         plans = staged_plans(self.generator, configs)
         with stage("walk the tree"):

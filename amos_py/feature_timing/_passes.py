@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-from ..core._errors import InputError
 from ..core._stage_timer import Kind, StageTimer
+from ._row_check import RowCheck
 
 BATCH = 64
 _WARM_UP_CANDIDATES = 4
@@ -22,16 +20,12 @@ def time_passes(
     forget: Callable[[], None] | None,
 ) -> int:
     """Returns the length of a vector. Without `forget` there is no cache, and so no second pass."""
-    lengths = set()
+    check = RowCheck(name)
 
     def run(kind: Kind, batch: Sequence[Any]) -> None:
-        with _no_collection(), timer.recording(name, kind):
+        with no_collection(), timer.recording(name, kind):
             rows = extract(batch)
-        lengths.add(_vector_length(name, rows, len(batch)))
-        if len(lengths) > 1:
-            raise InputError(
-                f"{name} gave vectors of {min(lengths)} and of {max(lengths)}; keep to one length"
-            )
+        check(rows, len(batch))
 
     run("warm-up", candidates[:_WARM_UP_CANDIDATES])
     for first in range(0, len(candidates), BATCH):
@@ -41,11 +35,11 @@ def time_passes(
         run("cold", batch)
         if forget:
             run("cache hit", batch)
-    return lengths.pop()
+    return check.length
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
+def no_collection() -> Iterator[None]:
     """As in timeit: one full collection outweighs a cheap extractor, and falls in a stage by chance."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -54,13 +48,3 @@ def _no_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-def _vector_length(name: str, rows: Any, count: int) -> int:
-    try:
-        table = np.asarray(rows, np.float64)
-    except (TypeError, ValueError):
-        table = np.empty(0)
-    if table.ndim != 2 or len(table) != count or not table.size or not np.isfinite(table).all():
-        raise InputError(f"{name} must return one row of finite numbers for each config, all of one length")
-    return table.shape[1]

@@ -23,6 +23,8 @@ _Primitive = tuple[str, int, int, int]
 
 
 class PrimitivesExtractor(FeatureExtractor):
+    sequence_shape = (_MAX_PRIMITIVES, len(_TYPES) + _MAX_ARGUMENTS)
+
     def __init__(self, generator: CUDAScheduleGenerator) -> None:
         super().__init__(generator)
         self._tokens = {knob.name: knob_numbers(knob) for knob in generator.space.knobs}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ..core._errors import AmosError, InputError
+from ..core._errors import InputError
 from ..core._space import Config, Space
 from ..core._stage_cost import stage_cost_us
 from ..core._stage_export import FORMAT_VERSION
@@ -19,7 +19,7 @@ from ._passes import BATCH, time_passes
 from ._planning import forget_plans
 from ._registry import BASELINES, EXTRACTORS, find_extractor
 
-_CANDIDATES = 256
+CANDIDATES = 256
 _BASELINE_CANDIDATES = 32  # MetaSchedule takes up to a second to draw one
 _REPEATS_BEFORE_GIVING_UP = 50  # a small space holds fewer candidates than were asked for
 
@@ -28,7 +28,7 @@ def profile_features(
     timer: StageTimer, operator: Operator, device: Device, names: Sequence[str], count: int | None, seed: int
 ) -> dict[str, Any]:
     names = list(dict.fromkeys(names or EXTRACTORS))
-    classes = {name: find_extractor(name) for name in names if name not in BASELINES}
+    classes = {name: find_extractor(name, BASELINES) for name in names if name not in BASELINES}
     entries = {}
 
     def study(name: str, extract: Any, drawn: tuple[list[Any], float], forget: Any = None) -> None:
@@ -45,14 +45,9 @@ def profile_features(
             study(name, partial(_metaschedule.EXTRACTORS[name], context), drawn)
     if classes:
         generator = CUDAScheduleGenerator(operator, device)
-        drawn = _timed_draw(partial(_draw_configs, generator.space, count or _CANDIDATES, seed))
+        drawn = _timed_draw(partial(draw_configs, generator.space, count or CANDIDATES, seed))
         for name, extractor in classes.items():
-            try:
-                study(name, extractor(generator).extract, drawn, partial(forget_plans, generator))
-            except Exception as error:
-                if name in EXTRACTORS or isinstance(error, AmosError):
-                    raise
-                raise AmosError(f"the extractor {name} failed: {type(error).__name__}: {error}") from error
+            study(name, extractor(generator).extract, drawn, partial(forget_plans, generator))
     return {
         "format_version": FORMAT_VERSION,
         "workload": operator.name,
@@ -65,7 +60,7 @@ def profile_features(
     }
 
 
-def _draw_configs(space: Space, count: int, seed: int) -> list[Config]:
+def draw_configs(space: Space, count: int, seed: int) -> list[Config]:
     rng = random.Random(seed)
     found: dict[Config, None] = {}
     repeats = 0

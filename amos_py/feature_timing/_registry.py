@@ -1,12 +1,14 @@
 """Extractors by name, or from a user's file."""
 
 import importlib
-import importlib.util
-import inspect
-import sys
-from pathlib import Path
+from collections.abc import Sequence
 
-from ..core._errors import InputError
+from numpy.typing import ArrayLike
+
+from ..core._errors import AmosError, InputError
+from ..core._space import Config
+from ..core._user_class import UserClass
+from ..tensorization_phases import CUDAScheduleGenerator
 from ._extractor import FeatureExtractor
 
 # Modules are named, not imported, because the lowering is slow to import.
@@ -20,30 +22,24 @@ EXTRACTORS = {
 BASELINES = ("metaschedule", "metaschedule-loop-tree")  # they read MetaSchedule's candidates, not ours
 
 
-def find_extractor(name: str) -> type[FeatureExtractor]:
+def find_extractor(name: str, other_names: Sequence[str] = ()) -> type[FeatureExtractor]:
+    """`other_names` are those that the caller takes besides."""
     if name in EXTRACTORS:
         module, class_name = EXTRACTORS[name]
         return getattr(importlib.import_module(module, __package__), class_name)
-    file, _, class_name = name.rpartition(":")
-    if not file.endswith(".py"):
-        known = ", ".join((*EXTRACTORS, *BASELINES))
-        raise InputError(f"unknown extractor {name!r}; use one of {known}, or file.py:Class")
-    found = getattr(_run_file(Path(file)), class_name, None)
-    if not (inspect.isclass(found) and issubclass(found, FeatureExtractor)):
-        raise InputError(f"{file} has no extractor {class_name!r}; name a subclass of FeatureExtractor")
-    if inspect.isabstract(found):
-        raise InputError(f"{name} is abstract; give it {', '.join(sorted(found.__abstractmethods__))}")
-    return found
+    if name in BASELINES:
+        raise InputError(f"{name} reads only MetaSchedule's candidates; use one of {', '.join(EXTRACTORS)}")
+    user = UserClass(name, FeatureExtractor, "extractor", [*EXTRACTORS, *other_names])
 
+    class Guarded(FeatureExtractor):
+        sequence_shape = user.found.sequence_shape
 
-def _run_file(path: Path) -> object:
-    if not path.is_file():
-        raise InputError(f"there is no file {path}; give the path of the extractor's source")
-    spec = importlib.util.spec_from_file_location(f"_amos_extractor_{path.stem}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)  # dataclasses look it up there
-    try:
-        spec.loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{path} does not import: {type(error).__name__}: {error}") from error
-    return module
+        def __init__(self, generator: CUDAScheduleGenerator) -> None:
+            with user.blamed(AmosError):
+                self._extractor = user.found(generator)
+
+        def extract(self, configs: Sequence[Config]) -> ArrayLike:
+            with user.blamed(AmosError):
+                return self._extractor.extract(configs)
+
+    return Guarded

@@ -9,10 +9,12 @@ import time
 import weakref
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ..core._errors import AmosError
 from ..core._program import Program
+from ..core._stage_timer import StageTimer, stage
 from ..core._trial import Failure
 from ._compiler import CompileError, compile_source, nvrtc_available
 from ._outcome import Outcome
@@ -45,9 +47,22 @@ class Builder:
         nvrtc_available()  # loads the library
 
     def build(self, plan_or_program: Any) -> Outcome:
-        program = plan_or_program if isinstance(plan_or_program, Program) else self._generate(plan_or_program)
+        with self._timer.recording("compile workers"):
+            outcome = self._build(plan_or_program)
+        return replace(outcome, stages=self._timer.take())
+
+    @cached_property
+    def _timer(self) -> StageTimer:
+        return StageTimer()
+
+    def _build(self, plan_or_program: Any) -> Outcome:
+        program = plan_or_program
+        if not isinstance(program, Program):
+            with stage("lower"):
+                program = self._generate(plan_or_program)
         try:
-            return Outcome(program=program, binary=compile_source(program.source, program.arch))
+            with stage("compile"):
+                return Outcome(program=program, binary=compile_source(program.source, program.arch))
         except CompileError as error:
             return Outcome(failure=Failure.COMPILE_ERROR, reason=str(error), program=program)
 

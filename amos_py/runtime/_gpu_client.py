@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..core._errors import AmosError
+from ..core._stage_timer import TimedStage
 from ..core._trial import Failure
 from ..operators._operator import Operator
 from ._discovery import Capacity
-from ._gpu_server import Compiled, GpuServer
+from ._gpu_server import Compiled, GpuServer, StagedServer
 from ._outcome import CandidateError, Comparison, Outcome
 from ._vendor_server import VendorServer
 from ._verifier import memory_needed_bytes
@@ -41,12 +42,13 @@ class GpuClient:
 
     def __init__(self, gpu_index: int, capacity: Capacity | None) -> None:
         self._capacity = capacity
-        self._worker = WorkerProcess(functools.partial(GpuServer, gpu_index))
+        self._worker = WorkerProcess(functools.partial(StagedServer, GpuServer, gpu_index))
         self._vendor = WorkerProcess(functools.partial(VendorServer, gpu_index))
         self._histories: dict[Operator, _History] = {}
         self._prepared: tuple[Operator, bool] | None = None  # and whether for timing
         self._refusal: tuple[Operator, AmosError] | None = None
         self._recompute_seconds = 0.0
+        self._stages: list[TimedStage] = []  # of the worker; they leave with the next outcome
 
     def start(self) -> None:
         self._worker.start()
@@ -70,7 +72,7 @@ class GpuClient:
         if known := history.outcomes.get(key):
             return replace(built, latency_us=known.latency_us, failure=known.failure, reason=known.reason)
         outcome = self._measure(operator, built, timed, history.best_us)
-        history.outcomes[key] = replace(outcome, program=None, binary=None)
+        history.outcomes[key] = replace(outcome, program=None, binary=None, stages=())
         history.best_us = min(history.best_us, outcome.latency_us or math.inf)
         return outcome
 
@@ -121,9 +123,7 @@ class GpuClient:
         timeout_seconds = _SET_UP_TIMEOUT_FACTOR * _timeout_seconds(operator)
         try:
             self._worker.start()
-            self._recompute_seconds = self._worker.call(
-                "prepare", operator, timed, timeout_seconds=timeout_seconds
-            )
+            self._recompute_seconds = self._call(timeout_seconds, "prepare", operator, timed)
         except AmosError as error:
             self._worker.stop()
             refusal = AmosError(f"the GPU could not be set up: {error}")
@@ -141,7 +141,7 @@ class GpuClient:
             return [self._ask(timeout_seconds, "measure", _compiled(built), timed, best_us)]
 
         self.prepare(operator, timed)
-        return _complete([built], ask)[0]
+        return self._with_stages(_complete([built], ask))[0]
 
     def _verify_all(
         self, operator: Operator, built: Sequence[Outcome], prepare_for_timing: bool
@@ -158,15 +158,25 @@ class GpuClient:
         if not verified:
             return []
         self.prepare(operator, timed=True)
-        outcomes = _complete(verified, ask)
+        outcomes = self._with_stages(_complete(verified, ask))
         if outcomes[0].failure and len(verified) > 1:
             # Only one by one does it show whose fault it was.
             return [self._time_carefully(operator, [one])[0] for one in verified]
         return outcomes
 
+    def _with_stages(self, outcomes: list[Outcome]) -> list[Outcome]:
+        first, *others = outcomes
+        stages, self._stages = self._stages, []
+        return [replace(first, stages=(*first.stages, *stages)), *others]
+
+    def _call(self, timeout_seconds: float, method: str, *arguments: Any) -> Any:
+        answer, stages = self._worker.call("call", method, *arguments, timeout_seconds=timeout_seconds)
+        self._stages += stages
+        return answer
+
     def _ask(self, timeout_seconds: float, method: str, *arguments: Any) -> Any:
         try:
-            return self._worker.call(method, *arguments, timeout_seconds=timeout_seconds)
+            return self._call(timeout_seconds, method, *arguments)
         except WorkerTimeout as error:
             blame = CandidateError(Failure.TIMEOUT, str(error))
         except CandidateError as error:

@@ -2,12 +2,14 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..core._errors import AmosError
 from ..core._program import Program
+from ..core._stage_timer import StageTimer, TimedStage, stage
 from ..core._trial import Failure
 from ..operators._arrays import numpy_dtype
 from ..operators._operator import Operator
@@ -51,9 +53,9 @@ class GpuServer:
 
     def prepare(self, operator: Operator, timed: bool) -> float:
         """Set up inputs and reference. Gives the seconds that the reference adds to each check."""
-        self._release()
-        reference = load_reference(operator, self._arch)
-        with _enough_memory(operator):
+        with stage("set up the reference"), _enough_memory(operator):
+            self._release()
+            reference = load_reference(operator, self._arch)
             self._bench = Workbench(operator, self._l2_bytes if timed else 0, self._stream)
             self._bench.fill_inputs(reference)
             self._verifier = Verifier(self._bench, reference, self._arch)
@@ -62,19 +64,24 @@ class GpuServer:
     def measure(self, compiled: Compiled, timed: bool, best_us: float) -> float | None:
         bench = self._bench
         with _blame_candidate():
-            loaded = LoadedProgram(*compiled)
-            scratch = bench.scratch_for(loaded.program)
-            single_run_us = self._verifier.verify(loaded, scratch)
+            with stage("load"):
+                loaded = LoadedProgram(*compiled)
+                scratch = bench.scratch_for(loaded.program)
+            with stage("verify"):
+                single_run_us = self._verifier.verify(loaded, scratch)
             if not timed:
                 return None
 
             def capture(turns: int) -> Graph:
                 return Graph(lambda turn: bench.launch(loaded, turn, scratch), turns, self._stream)
 
-            return quick_latency_us(self._stopwatch, capture, len(bench.input_sets), single_run_us, best_us)
+            with stage("measure"):
+                return quick_latency_us(
+                    self._stopwatch, capture, len(bench.input_sets), single_run_us, best_us
+                )
 
     def time_carefully(self, finalists: Sequence[Compiled]) -> list[float]:
-        with _blame_candidate():
+        with stage("measure the finalists"), _blame_candidate():
             graphs = ProgramGraphs(self._bench, self._stopwatch, finalists)
             return [timing.latency_us for timing in interleave(self._stopwatch, graphs.replays, graphs.turns)]
 
@@ -96,6 +103,19 @@ class GpuServer:
             del self._verifier
         if hasattr(self, "_bench"):
             del self._bench
+
+
+class StagedServer:
+    """Answers for a server, and adds the stages timed since its last answer, those of a failed call too."""
+
+    def __init__(self, make_server: Callable[[int], Any], gpu_index: int) -> None:
+        self._server = make_server(gpu_index)
+        self._timer = StageTimer()
+
+    def call(self, method: str, *arguments: Any) -> tuple[Any, tuple[TimedStage, ...]]:
+        with self._timer.recording("GPU worker"):
+            answer = getattr(self._server, method)(*arguments)
+        return answer, self._timer.take()
 
 
 class ProgramGraphs:

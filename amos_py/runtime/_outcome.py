@@ -1,9 +1,10 @@
 """What measuring gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..core._errors import AmosError
 from ..core._program import Program
+from ..core._stage_timer import TimedStage
 from ..core._trial import Failure
 from ._compiler import Binary
 
@@ -17,6 +18,7 @@ class Outcome:
     binary: Binary | None = None
     compile_seconds: float = 0.0  # generating the source too
     run_seconds: float = 0.0  # verifying and timing
+    stages: tuple[TimedStage, ...] = field(default=(), repr=False, compare=False)  # as the workers timed them
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """The Python API. Each function takes its command's flags as keywords."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..core._errors import InputError
+from ..core._stage_export import as_data
+from ..core._stage_timer import StageTimer
 from ..runtime._kernel import Kernel
 from ..search._records import Records
 from ..tensorization_phases import list_mappings
@@ -14,8 +17,8 @@ from ._device_choice import choose_evaluator
 from ._measured import MeasuredEvaluator
 from ._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, FilePath, Fixes, SearchOptions, narrow, require_integer
 from ._result import TuneResult
-from ._stored import best_winner, records_path, stored_kernel, task_key
-from ._tune import Tuning
+from ._stored import records_path, require_winner, stored_kernel
+from ._tune import tune_one
 from ._workloads import Workload, expand, read_cases
 
 
@@ -32,6 +35,8 @@ def tune(
     strategy: str = "auto",
     set: Mapping[str, object] | None = None,
     prior: str = "analytic",
+    features: str | None = None,
+    cost_model: str | None = None,
     intrinsic: str | None = None,
     rule: str = "all",
     strict: bool = False,
@@ -40,6 +45,7 @@ def tune(
     jobs: int | None = None,
     fresh: bool = False,
     db: FilePath | None = None,
+    profile: bool = False,
     progress: bool = True,
 ) -> TuneResult:
     """Find a fast, verified kernel, and store it in the records.
@@ -52,11 +58,15 @@ def tune(
     """
     settings = {key: str(value) for key, value in (set or {}).items()}
     narrowing = narrow(intrinsic, rule, strict, fix)
-    options = SearchOptions(trials, time, strategy, settings, prior, seed, fresh, narrowing)
+    options = SearchOptions(
+        trials, time, strategy, settings, prior, seed, fresh, narrowing, features, cost_model
+    )
     evaluator = choose_evaluator(device, jobs)
+    timer = StageTimer() if profile else None
     with Records(records_path(db)) as records:
         request = Workload(workload, dtype, accumulate, out_dtype, inputs)
-        return Tuning(request, evaluator, records, options).finish(progress=progress)
+        result = tune_one(request, evaluator, records, options, timer, progress=progress)
+    return replace(result, profile=as_data(timer.stages)) if timer else result
 
 
 def load(
@@ -73,13 +83,7 @@ def load(
     """The fastest kernel that any run has stored for this workload and device. It never tunes."""
     evaluator = choose_evaluator(device)
     operator = Workload(workload, dtype, accumulate, out_dtype, inputs).operator()
-    with Records(records_path(db), create=False) as records:
-        found = best_winner(records, task_key(operator, evaluator), intrinsic)
-    if found is None:
-        raise InputError(
-            f"{records.path} holds no {intrinsic or 'tuned'} kernel for {operator.name} in {operator.dtype} "
-            f"on {evaluator.device.name} ({evaluator.source}); tune it first"
-        )
+    found = require_winner(operator, evaluator, intrinsic, db)
     return stored_kernel(operator, evaluator.device, *found)
 
 

@@ -53,6 +53,8 @@ class SearchOptions:
     seed: int = 0
     fresh: bool = False
     narrowing: Narrowing = field(default_factory=Narrowing)
+    features: str | None = None  # None leaves it to the strategy, as for the next
+    cost_model: str | None = None
 
     def __post_init__(self) -> None:
         require_integer("trials", self.trials, least=0)
@@ -61,6 +63,9 @@ class SearchOptions:
             isinstance(self.seconds, int | float) and 0 < self.seconds < math.inf
         ):
             raise InputError(f"--time is {self.seconds!r}; give a number of seconds above zero")
+        for flag in ("strategy", "features", "cost_model"):
+            if not isinstance(name := getattr(self, flag), str | None):
+                raise InputError(f"--{flag.replace('_', '-')} is {name!r}; give a name, or file.py:Class")
         if self.prior not in PRIORS:
             raise InputError(f"unknown prior {self.prior!r}; choose {' or '.join(PRIORS)}")
         if self.trials == 0 and self.prior == "none":

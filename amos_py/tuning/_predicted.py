@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ..core._errors import AmosError
 from ..core._space import Config
+from ..core._stage_timer import stage
 from ..core._trial import Failure, LatencySource
 from ..hw_abstraction._devices import Device
 from ..runtime._compiler import compile_source, require_arch
@@ -76,14 +77,17 @@ def _build_and_emulate(plan: Plan, compiles: bool) -> Outcome:
 
     started = time.perf_counter()
     try:
-        program = generate(plan)
+        with stage("lower"):
+            program = generate(plan)
         if compiles:
-            compile_source(program.source, program.arch)
+            with stage("compile"):
+                compile_source(program.source, program.arch)
     except Exception as error:
         return build_failure(error)
     built = time.perf_counter()
     try:
-        failure, reason = Failure.WRONG_RESULT, verify(plan)
+        with stage("verify"):
+            failure, reason = Failure.WRONG_RESULT, verify(plan)
     except Exception as error:
         failure, reason = Failure.CRASH, one_line(error)
     return Outcome(

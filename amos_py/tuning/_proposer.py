@@ -1,21 +1,33 @@
 """A strategy at work in a thread of its own, so that meanwhile trials are committed and Ctrl-C is heard."""
 
+import atexit
 import contextlib
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from ..core._space import Config
+from ..core._stage_timer import current_timer, recording, stage
 from ..core._trial import Trial
+from ..feature_timing._passes import BATCH
 from ..search import EntryGenerator, make_strategy
+from ..search._entry_generator import Features
+from ..search._registry import departures
 from ..tensorization_phases import CUDAScheduleGenerator
+from ._features import choose_features
 from ._options import SearchOptions
 from ._remote_strategy import RemoteStrategy
 
 # Searches in several threads would only slow each other down by fighting over the GIL.
 _one_proposal_at_a_time = threading.Lock()
+_EXIT_PATIENCE_SECONDS = 30
 
 
 class _Abandoned(BaseException):
@@ -30,10 +42,12 @@ class Proposer:
         # Made here in any case, so that a bad option is refused at once.
         self._strategy: EntryGenerator | RemoteStrategy = _strategy(generator, options, self._is_abandoned)
         self._turn: contextlib.AbstractContextManager[object] = _one_proposal_at_a_time
-        # A user's own strategy stays where its prints and breakpoints work.
-        if has_spare_core and type(self._strategy).__module__.startswith("amos_py.search.strategies."):
-            self._strategy = RemoteStrategy(partial(_strategy, generator, options))
-            self._turn = contextlib.nullcontext()
+        self._timer = current_timer()
+        # A user's own code stays where its prints and breakpoints work.
+        is_ours = type(self._strategy).__module__.startswith("amos_py.search.strategies.")
+        if has_spare_core and is_ours and ":" not in f"{options.features}{options.cost_model}":
+            self._strategy = RemoteStrategy(partial(_strategy, generator, options), self._timer)
+            self._turn, self._timer = contextlib.nullcontext(), None  # its worker does the timing
         self._untold: list[Trial] = []
         self.pending: Future[list[Config]] | None = None
         self.seconds = 0.0
@@ -65,7 +79,7 @@ class Proposer:
 
     def _propose(self, proposal: Future[list[Config]], untold: list[Trial], count: int) -> None:
         try:
-            with self._turn:
+            with self._turn, recording(self._timer, "search"), stage("propose"):
                 started = time.perf_counter()
                 if untold:
                     self._strategy.tell(untold)
@@ -80,19 +94,35 @@ class Proposer:
 def _strategy(
     generator: CUDAScheduleGenerator, options: SearchOptions, is_abandoned: threading.Event | None = None
 ) -> EntryGenerator:
+    chosen = departures(options.strategy, options.features, options.cost_model)
+    heeding = partial(_unless_abandoned, is_abandoned or threading.Event())
+    features: Features = partial(heeding, generator.features)
+    if "features" in chosen:
+        extraction = choose_features(generator, chosen["features"])
+        features = replace(extraction, extract=partial(_by_batches, partial(heeding, extraction.extract)))
     return make_strategy(
         options.strategy,
         generator.space,
         seed=options.seed,
-        features=partial(_unless_abandoned, is_abandoned or threading.Event(), generator.features),
-        prior=generator.predict_us if options.prior == "analytic" else None,
+        features=features,
+        prior=partial(heeding, generator.predict_us) if options.prior == "analytic" else None,
         options=options.settings,
+        cost_model=chosen.get("cost_model"),
     )
 
 
-def _unless_abandoned(
-    is_abandoned: threading.Event, features: Callable[[Config], list[float]], config: Config
-) -> list[float]:
+def _by_batches(extract: Callable[[Sequence[Config]], np.ndarray], configs: Sequence[Config]) -> np.ndarray:
+    return np.vstack([extract(configs[first : first + BATCH]) for first in range(0, len(configs), BATCH)])
+
+
+def _unless_abandoned(is_abandoned: threading.Event, look: Callable[[Any], Any], candidates: Any) -> Any:
     if is_abandoned.is_set() or not threading.main_thread().is_alive():
         raise _Abandoned
-    return features(config)
+    return look(candidates)
+
+
+@atexit.register
+def _wait_for_pytorch() -> None:
+    """A thread that is inside PyTorch when the interpreter ends aborts the process."""
+    if "torch" in sys.modules and _one_proposal_at_a_time.acquire(timeout=_EXIT_PATIENCE_SECONDS):
+        _one_proposal_at_a_time.release()

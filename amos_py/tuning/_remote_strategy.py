@@ -7,12 +7,15 @@ from concurrent.futures import Future
 from typing import Any
 
 from ..core._space import Config
+from ..core._stage_timer import StageTimer, TimedStage, recording, stage
 from ..core._trial import Trial
 from ..runtime._worker_process import WorkerProcess
 from ..search import EntryGenerator
 from ._interpreter import search_settings
 
 _TIMEOUT_SECONDS = 3600.0
+
+_Proposal = tuple[list[Config], tuple[TimedStage, ...]]
 
 # A worker takes a second or two to import what a search needs, so the next search gets the same one.
 _idle_workers: queue.SimpleQueue["_Worker"] = queue.SimpleQueue()
@@ -21,7 +24,8 @@ _idle_workers: queue.SimpleQueue["_Worker"] = queue.SimpleQueue()
 class RemoteStrategy:
     """`make` is pickled, and called in the worker before the first proposal."""
 
-    def __init__(self, make: Callable[[], EntryGenerator]) -> None:
+    def __init__(self, make: Callable[[], EntryGenerator], timer: StageTimer | None = None) -> None:
+        self._timer = timer
         self._make: Callable[[], EntryGenerator] | None = make
         self._untold: list[Trial] = []
         self._worker: _Worker | None = None
@@ -39,8 +43,10 @@ class RemoteStrategy:
             self._is_proposing = True
         make, self._make = self._make, None
         untold, self._untold = self._untold, []
-        configs = worker.propose(make, untold, count)
+        configs, stages = worker.propose(make, untold, count, self._timer is not None)
         self._is_proposing = False
+        if self._timer:
+            self._timer.merge(stages)
         return configs
 
     def close(self) -> None:
@@ -69,8 +75,8 @@ class _Worker:
         self._requests: queue.SimpleQueue[tuple[tuple[Any, ...], Future[Any]] | None] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name="amos-search-worker", daemon=True).start()
 
-    def propose(self, *arguments: Any) -> list[Config]:
-        answer: Future[list[Config]] = Future()
+    def propose(self, *arguments: Any) -> _Proposal:
+        answer: Future[_Proposal] = Future()
         self._requests.put((arguments, answer))
         return answer.result()
 
@@ -94,11 +100,15 @@ class _Searcher:
     _strategy: EntryGenerator
 
     def propose(
-        self, make: Callable[[], EntryGenerator] | None, untold: list[Trial], count: int
-    ) -> list[Config]:
-        with search_settings:
+        self, make: Callable[[], EntryGenerator] | None, untold: list[Trial], count: int, is_timed: bool
+    ) -> _Proposal:
+        timer = StageTimer() if is_timed else None
+        with search_settings, recording(timer, "search"):
             if make:
-                self._strategy = make()
-            if untold:
-                self._strategy.tell(untold)
-            return self._strategy.ask(count)
+                with stage("set up"):
+                    self._strategy = make()
+            with stage("propose"):
+                if untold:
+                    self._strategy.tell(untold)
+                configs = self._strategy.ask(count)
+        return configs, timer.take() if timer else ()

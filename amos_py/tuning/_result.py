@@ -36,6 +36,7 @@ class TuneResult:
     _stage_seconds: dict[str, float] = field(repr=False)
     _notes: tuple[str, ...] = field(repr=False)
     _build_kernel: Callable[[], Kernel] = field(repr=False, compare=False)
+    profile: dict[str, Any] | None = field(default=None, repr=False)  # where it was asked for
 
     @cached_property
     def kernel(self) -> Kernel:

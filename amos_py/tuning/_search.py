@@ -10,6 +10,7 @@ from typing import Any
 from ..core._errors import AmosError
 from ..core._program import Program
 from ..core._space import Config
+from ..core._stage_timer import current_timer, stage
 from ..core._trial import Trial
 from ..runtime._outcome import Outcome
 from ..search import make_strategy
@@ -59,7 +60,7 @@ class Search:
         self._leaders = self._ranking(self._trials)[: evaluator.finalist_count]
         self._clock_origin = time.perf_counter() - run.elapsed_seconds()
         is_plain = (options.strategy, options.prior) == ("auto", "analytic") and not options.settings
-        self._begins_with_analytic_picks = is_plain and not self._trials
+        self._begins_with_analytic_picks = is_plain and not options.features and not self._trials
         self.analytic_picks: list[Config] | None = None  # where they are known already
         self.new_trials: list[Trial] = []
         self._built_ahead: Future[list[Config]] | None = None
@@ -108,12 +109,15 @@ class Search:
                     # However short the time, a search ends with a kernel.
                     if deadline is not None and time.perf_counter() >= deadline and self._leaders:
                         return Stop.TIME
-                    wait(awaited, _POLL_SECONDS, FIRST_COMPLETED)
+                    with stage("wait"):
+                        wait(awaited, _POLL_SECONDS, FIRST_COMPLETED)
                     if (configs := self._proposer.take()) is not None:
                         is_used_up = not configs
-                        self._submit(configs, in_flight)
+                        with stage("submit"):
+                            self._submit(configs, in_flight)
                     if self._record_finished(in_flight):
-                        on_progress(is_used_up or self.trial_count + len(in_flight) >= trial_limit)
+                        with stage("report progress"):
+                            on_progress(is_used_up or self.trial_count + len(in_flight) >= trial_limit)
         finally:
             if in_flight:
                 self._evaluator.cancel_pending()
@@ -135,6 +139,7 @@ class Search:
             configs = ranking[start : start + round_size]
             finalists = [self._finalist(config) for config in configs]
             results = list(zip(configs, self._evaluator.confirm(self._generator, finalists), strict=True))
+            _merge_stages(results)
             rejected += self._record([(config, outcome) for config, outcome in results if outcome.failure])
             winners = [
                 self._as_winner(config, outcome.program, outcome.latency_us, stopped_by)
@@ -178,7 +183,10 @@ class Search:
 
     def _record_finished(self, in_flight: dict[Future[Outcome], Config]) -> bool:
         done = [future for future in in_flight if future.done()]
-        self._record([(in_flight.pop(future), future.result()) for future in done])
+        if results := [(in_flight.pop(future), future.result()) for future in done]:
+            with stage("record"):
+                _merge_stages(results)
+                self._record(results)
         if not self._leaders and len(self.new_trials) >= HOPELESS_AFTER_FAILURES:
             raise _nothing_worked(self.new_trials, "trials")
         return bool(done)
@@ -209,6 +217,11 @@ class Search:
     def _ranking(self, configs: Iterable[Config]) -> list[Config]:
         """Those that passed, fastest first."""
         return sorted((each for each in configs if not self._trials[each].failure), key=self._latency_us)
+
+
+def _merge_stages(results: Sequence[tuple[Config, Outcome]]) -> None:
+    if timer := current_timer():
+        timer.merge(timed for _, outcome in results for timed in outcome.stages)
 
 
 def _nothing_worked(failed: Sequence[Trial], what: str) -> AmosError:

@@ -8,6 +8,7 @@ from ..operators._operator import Operator
 from ..runtime._kernel import Kernel
 from ..runtime._paths import cache_folder
 from ..search._records import Records, RunKey, TaskKey, Winner
+from ..search._registry import departures
 from ..tensorization_phases import GENERATOR_VERSION
 from ..tensorization_phases._plan import Plan
 from ..tensorization_phases._schedule import LATER_KNOBS
@@ -43,6 +44,7 @@ def run_key(options: SearchOptions) -> RunKey:
     steering: dict[str, object] = {"set": dict(options.settings)} if options.settings else {}
     if options.prior != "analytic":
         steering["prior"] = options.prior
+    steering |= departures(options.strategy, options.features, options.cost_model)
     return RunKey(GENERATOR_VERSION, options.strategy, options.seed, steering, narrowing)
 
 
@@ -74,6 +76,19 @@ def stored_plan(operator: Operator, device: Device, key: RunKey, winner: Winner)
 
 def stored_kernel(operator: Operator, device: Device, key: RunKey, winner: Winner) -> Kernel:
     return Kernel(operator, winner.program, stored_plan(operator, device, key, winner))
+
+
+def require_winner(
+    operator: Operator, evaluator: Evaluator, intrinsic: str | None, db: FilePath | None
+) -> tuple[RunKey, Winner]:
+    with Records(records_path(db), create=False) as records:
+        found = best_winner(records, task_key(operator, evaluator), intrinsic)
+    if found is None:
+        raise InputError(
+            f"{records.path} holds no {intrinsic or 'tuned'} kernel for {operator.name} in {operator.dtype} "
+            f"on {evaluator.device.name} ({evaluator.source}); tune it first"
+        )
+    return found
 
 
 def _uses(winner: Winner, intrinsic: str | None) -> bool:

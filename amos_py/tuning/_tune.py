@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..core._errors import AmosError
+from ..core._stage_timer import StageTimer, recording, stage
 from ..core._trial import Trial
 from ..operators import Operator
 from ..operators._undefined import require_defined
@@ -62,8 +63,9 @@ class Tuning:
         try:
             stopped_by = self._advance(search, started, progress, when_idle)
             finals_started = time.perf_counter()
-            winner = search.choose_winner(stopped_by)
-            self._run.add_winner(winner)
+            with stage("finals"):
+                winner = search.choose_winner(stopped_by)
+                self._run.add_winner(winner)
             self._stage_seconds["finals"] = time.perf_counter() - finals_started
         except KeyboardInterrupt:
             # There is no time for finals, so the leader is stored only if its trial has verified it.
@@ -150,6 +152,21 @@ class Tuning:
             _notes=tuple(evaluator.notes()),
             _build_kernel=build_kernel if verified else _refuse_unverified,
         )
+
+
+def tune_one(
+    workload: Workload,
+    evaluator: Evaluator,
+    records: Records,
+    options: SearchOptions,
+    timer: StageTimer | None,
+    *,
+    progress: bool,
+) -> TuneResult:
+    with recording(timer, "tuner"):
+        with stage("set up"):
+            tuning = Tuning(workload, evaluator, records, options)
+        return tuning.finish(progress=progress)
 
 
 def _is_complete(winner: Winner | None, trial_count: int, trial_limit: int) -> bool:

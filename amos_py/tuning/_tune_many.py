@@ -5,17 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core._errors import AmosError
+from ..core._stage_export import as_data
+from ..core._stage_timer import StageTimer
 from ..search._records import Records
 from ._evaluator import Evaluator
 from ._options import FilePath, SearchOptions
 from ._result import TuneResult, TuningInterrupted
 from ._stored import records_path
-from ._tune import Tuning
+from ._tune import tune_one
 from ._workloads import Workload
 
 
 def tune_each(
-    workloads: Sequence[Workload], evaluator: Evaluator, options: SearchOptions, db: FilePath | None
+    workloads: Sequence[Workload],
+    evaluator: Evaluator,
+    options: SearchOptions,
+    db: FilePath | None,
+    timer: StageTimer | None = None,
 ) -> dict[str, Any]:
     """What `amos tune --json` prints. A workload that fails is skipped, unless they all do."""
     started = time.perf_counter()
@@ -25,7 +31,7 @@ def tune_each(
     with Records(records_path(db)) as records:
         for workload in workloads:
             try:
-                results.append(Tuning(workload, evaluator, records, options).finish(progress=True))
+                results.append(tune_one(workload, evaluator, records, options, timer, progress=True))
             except AmosError as error:
                 skipped.append({"workload": workload.source, "dtype": workload.dtype, "reason": str(error)})
                 if len(skipped) == len(workloads):
@@ -44,4 +50,5 @@ def tune_each(
         "interrupted": is_interrupted,
         "tasks": [result.to_dict() for result in results],
         "skipped": skipped,
+        **({"profile": as_data(timer.stages)} if timer else {}),
     }

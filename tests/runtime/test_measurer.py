@@ -53,6 +53,14 @@ def test_what_is_built_ahead_is_not_built_again(measurer):
     assert measure(measurer, plan).binary is built.binary
 
 
+def test_an_outcome_brings_the_stages_that_both_workers_timed(measurer):
+    first, again = measure(measurer, "staged"), measure(measurer, "staged")
+    processes = {timed.path: timed.process for timed in first.stages}
+    assert processes["compile workers", "lower"] == processes["compile workers", "compile"]
+    assert processes["GPU worker",] == int(first.latency_us) != processes["compile workers",]
+    assert {timed.path[0] for timed in again.stages} == {"compile workers"}  # it is not measured twice
+
+
 def test_an_identical_program_is_measured_once_for_an_operator(measurer):
     assert measure(measurer, "twice", timed=False).latency_us is None
     first, second = measure(measurer, "twice"), measure(measurer, "twice")

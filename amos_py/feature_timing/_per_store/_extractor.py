@@ -21,6 +21,8 @@ _MULTIPLY = len(_ROLES)
 
 
 class PerStoreExtractor(FeatureExtractor):
+    sequence_shape = (_MULTIPLY + 1, groups.WIDTH)
+
     def extract(self, configs: Sequence[Config]) -> np.ndarray:
         return np.array([_features(plan) for plan in staged_plans(self.generator, configs)])
 

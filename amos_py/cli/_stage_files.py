@@ -1,0 +1,41 @@
+"""The flags --csv and --trace, which write timed stages to files."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..core._errors import InputError
+from ..core._files import require_writable, write_whole
+from ..core._stage_timer import TimedStage
+from ..tuning._options import FilePath
+
+Csv = Annotated[str | None, Option("--csv", metavar="FILE", help="Write the tables of stages here.")]
+Trace = Annotated[
+    str | None, Option("--trace", metavar="FILE", help="Write a Chrome trace of the stages here.")
+]
+
+
+def require_distinct_and_writable(inputs: Sequence[FilePath], **names: str | None) -> None:
+    """Each keyword is a flag. None of them may name one of the command's `inputs`."""
+    kept = {os.path.realpath(os.path.expanduser(each)) for each in inputs}
+    flags: dict[str, str] = {}
+    for flag, name in names.items():
+        if name is not None:
+            require_writable(Path(name))
+            if os.path.realpath(name) in kept:
+                raise InputError(
+                    f"--{flag} would overwrite {name}, which this command reads; name another file"
+                )
+            if (other := flags.setdefault(os.path.realpath(name), flag)) != flag:
+                raise InputError(f"--{other} and --{flag} name the same file; give each its own")
+
+
+def write_stages(stages: Sequence[TimedStage], csv: str | None, trace: str | None) -> None:
+    from ..core._stage_export import as_chrome_trace, as_csv
+
+    for name, text in ((csv, as_csv), (trace, as_chrome_trace)):
+        if name is not None:
+            write_whole(Path(name), text(stages).encode(errors="replace"))
