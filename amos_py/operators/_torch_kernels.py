@@ -166,7 +166,7 @@ def _einsum(keys: Values, operator: Operator) -> Iterator[Kernel]:
 
 
 def _in_layout(keys: Values, run: Run) -> Run:
-    """Adapt `run`, which takes and gives channels first, by views alone. A line becomes a one-row image."""
+    """Adapt `run`, which takes and gives channels first, by views. A line becomes a one-row image."""
     last, is_line = is_channels_last(keys), len(keys["stride"]) == 1
 
     def view(tensor: torch.Tensor) -> torch.Tensor:
@@ -176,23 +176,31 @@ def _in_layout(keys: Values, run: Run) -> Run:
             tensor = tensor.unsqueeze(1 if last else 2)
         return tensor.movedim(-1, 1) if last else tensor
 
+    # PyTorch pads both ends alike. What one end has more is a copy before, or if transposed a crop after.
+    uneven = [side for extra in reversed(keys["extra_pad"]) for side in (max(-extra, 0), max(extra, 0))]
+    is_uneven, is_transposed = any(uneven), "output_pad" in keys
+
     def adapted(*tensors: torch.Tensor) -> torch.Tensor:
-        result = run(*map(view, tensors))
+        x, *others = map(view, tensors)
+        result = run(functional.pad(x, uneven) if is_uneven and not is_transposed else x, *others)
+        if is_uneven and is_transposed:
+            result = functional.pad(result, [-side for side in uneven])
         return result.movedim(1, -1) if last else result
 
     return adapted
 
 
 def _window(keys: Values) -> tuple[tuple[int, ...], ...]:
-    """Stride, padding and dilation."""
+    """Stride, the padding that both ends have, and dilation."""
+    pad = tuple(start + min(extra, 0) for start, extra in zip(keys["pad"], keys["extra_pad"], strict=True))
     if len(keys["stride"]) == 1:
-        return (1, *keys["stride"]), (0, *keys["pad"]), (1, *keys["dilation"])
-    return keys["stride"], keys["pad"], keys["dilation"]
+        return (1, *keys["stride"]), (0, *pad), (1, *keys["dilation"])
+    return keys["stride"], pad, keys["dilation"]
 
 
 def _is_pointwise(keys: Values) -> bool:
     ones = [keys.get(name, 1) for name in ("t", "r", "s", "groups")] + list(keys["stride"])
-    return "k" in keys and set(ones) == {1} and not any(keys["pad"])
+    return "k" in keys and set(ones) == {1} and not any(keys["pad"] + keys["extra_pad"])
 
 
 def _sliding(keys: Values, groups: int) -> Iterator[Kernel]:
@@ -233,8 +241,10 @@ def _convolution(keys: Values, operator: Operator) -> Iterator[Kernel]:
 
 def _transposed(keys: Values, operator: Operator) -> Iterator[Kernel]:
     def run(x: torch.Tensor, w: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-        settings = (keys[name] for name in ("stride", "pad", "output_pad", "groups", "dilation"))
-        return functional.conv_transpose2d(x, w, bias, *settings)
+        stride, pad, dilation = _window(keys)
+        return functional.conv_transpose2d(
+            x, w, bias, stride, pad, keys["output_pad"], keys["groups"], dilation
+        )
 
     yield Kernel("conv_transpose", _in_layout(keys, run))
     yield Kernel("conv_transpose_bias", _in_layout(keys, run), ("bias",))

@@ -45,6 +45,22 @@ def test_the_reference_agrees_with_pytorch(name, layout):
             assert_agrees(operator, calls)
 
 
+@pytest.mark.parametrize(
+    "workload",
+    [
+        "conv1d:n=2,c=3,w=8,k=4,s=4,pad=1,extra_pad=1",
+        "conv2d:n=2,c=3,h=6,w=6,k=4,r=1,s=1,extra_pad=0x1",
+        "conv2d:n=2,c=3,h=6,w=7,k=4,r=3,s=2,stride=2x1,pad=0x2,extra_pad=1x-1,layout=nchw,epilogue=bias",
+        "depthwise_conv2d:n=1,c=4,h=6,w=6,r=3,s=3,stride=2,extra_pad=1",
+        "conv2d_transpose:n=1,c=3,h=4,w=4,k=2,r=3,s=3,stride=2,pad=0x1,extra_pad=1x-1,output_pad=1",
+    ],
+)
+def test_uneven_padding_agrees_with_pytorch(workload):
+    operator = parse_workload(workload, "fp64")
+    assert on_the_cpu(operator)
+    assert_agrees(operator, on_the_cpu(operator))
+
+
 @pytest.mark.parametrize("layout", ["nhwc", "nchw"])
 def test_a_pointwise_convolution_is_also_a_matrix_product(layout):
     operator = parse_workload(f"conv2d:n=2,c=5,h=3,w=4,k=6,r=1,s=1,layout={layout},epilogue=residual", "fp64")

@@ -39,6 +39,7 @@ class _Axis:
     taps: int
     stride: int
     pad: int
+    extra_pad: int  # the end of the axis is padded by pad + extra_pad
     dilation: int
     output_pad: int | None  # None unless the convolution is transposed
 
@@ -47,17 +48,21 @@ class _Axis:
         return self.dilation * (self.taps - 1) + 1
 
     @property
+    def both_pads(self) -> int:
+        return 2 * self.pad + self.extra_pad
+
+    @property
     def outputs(self) -> int:
         if self.output_pad is None:
-            return (self.size + 2 * self.pad - self.span) // self.stride + 1
-        return (self.size - 1) * self.stride - 2 * self.pad + self.span + self.output_pad
+            return (self.size + self.both_pads - self.span) // self.stride + 1
+        return (self.size - 1) * self.stride - self.both_pads + self.span + self.output_pad
 
     def read(self, at: Loops) -> tuple[Any, list[Any]]:
         """The index into the image, and the conditions under which it is no padding."""
         position, offset = at[self.loop], at[self.tap] * self.dilation
         if self.output_pad is None:
             index = position * self.stride + offset - self.pad
-            return index, [index >= 0, index < self.size] if self.pad else []
+            return index, [index >= 0, index < self.size] if self.both_pads else []
         spread = position + self.pad - offset
         inside = [spread >= 0, spread < self.size * self.stride]
         if self.stride == 1:
@@ -67,9 +72,8 @@ class _Axis:
 
 def _axes(keys: Values) -> list[_Axis]:
     rank = len(keys["stride"])
-    steps = zip(
-        keys["stride"], keys["pad"], keys["dilation"], keys.get("output_pad", [None] * rank), strict=True
-    )
+    names = ("stride", "pad", "extra_pad", "dilation", "output_pad")
+    steps = zip(*(keys.get(name, [None] * rank) for name in names), strict=True)
     return [
         _Axis(key, loop, tap, keys[key], keys[tap], *step)
         for (key, loop, tap), step in zip(_AXIS_NAMES[-rank:], steps, strict=True)
@@ -178,7 +182,11 @@ def _check(keys: Values) -> None:
     if keys["c"] * keys.get("multiplier", 1) > LARGEST_SIZE:
         raise InputError(f"c * multiplier is above {LARGEST_SIZE}; use smaller sizes")
     for axis in _axes(keys):
-        padded = axis.size + 2 * axis.pad
+        if axis.pad + axis.extra_pad < 0:
+            raise InputError(
+                f"extra_pad={axis.extra_pad} takes away more than pad={axis.pad} gives; raise it"
+            )
+        padded = axis.size + axis.both_pads
         if axis.output_pad is None and axis.span > padded:
             raise InputError(
                 f"the filter spans {axis.span} along {axis.key}, but the padded input only {padded}; "
@@ -199,6 +207,7 @@ def _steps(rank: int) -> tuple[Key, ...]:
     return (
         Size("stride", 1, maximum=_LARGEST_STEP, axes=rank),
         Size("pad", 0, minimum=0, axes=rank),
+        Size("extra_pad", 0, minimum=-LARGEST_SIZE, axes=rank),
         Size("dilation", 1, maximum=_LARGEST_STEP, axes=rank),
     )
 
