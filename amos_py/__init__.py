@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .runtime._kernel import Kernel
     from .tuning._api import bench, check, load, mappings, tune
     from .tuning._result import TuneResult
+    from .tuning._workloads import workloads
 
 __version__ = "0.1.0"
 
@@ -25,6 +26,7 @@ __all__ = [
     "pack",
     "tune",
     "unpack",
+    "workloads",
 ]
 
 # Each is imported on first use, so that importing the package costs nothing.
@@ -33,6 +35,7 @@ _HOMES = {
     **dict.fromkeys(("pack", "unpack"), ".operators._arrays"),
     "Kernel": ".runtime._kernel",
     "TuneResult": ".tuning._result",
+    "workloads": ".tuning._workloads",
 }
 
 

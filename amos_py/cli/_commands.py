@@ -9,6 +9,7 @@ from ..tuning._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, SearchOptions, na
 from . import _flags as flags
 from ._profile_features import profile_features
 from ._reply import DONE, FAILED, INTERRUPTED, Reply
+from ._workloads import workloads as list_workloads
 
 app = typer.Typer(
     add_completion=False,
@@ -222,6 +223,7 @@ def bench(
     return Reply(summary, print_bench, FAILED if summary["failed_cases"] else DONE)
 
 
+app.command("workloads")(list_workloads)
 app.command()(profile_features)
 
 

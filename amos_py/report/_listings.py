@@ -1,11 +1,40 @@
-"""The results of the commands that only look: `mappings`, `intrinsics`, `show` and `doctor`."""
+"""The results of the commands that only look: `workloads`, `mappings`, `intrinsics`, `show` and `doctor`."""
 
 import sys
 from typing import Any
 
+from ..operators._types import printable
 from ._terminal import figure, print_facts, print_notes, print_table
 
 _MOST_SHAPES_LISTED = 4
+
+
+def print_workloads(listing: dict[str, Any]) -> None:
+    workloads = listing["workloads"]
+    print_table(
+        [">count", "workload", "dtype", "layers"],
+        ([each["count"], each["workload"], each["dtype"], _first(each["layers"])] for each in workloads),
+    )
+    print(f"Workloads: {len(workloads)}. Layers: {sum(each['count'] for each in workloads)}.")
+    if listing["skipped"]:
+        print("\nSkipped")
+        print_table(
+            [">count", "operator", "reason", "layers"],
+            (
+                [
+                    each["count"],
+                    printable(each["operator"]),
+                    printable(each["reason"]),
+                    _first(each["layers"]),
+                ]
+                for each in listing["skipped"]
+            ),
+        )
+    print_notes(listing["notes"])
+
+
+def _first(names: list[str]) -> str:
+    return printable("".join(names[:1])) + ", ..." * (len(names) > 1)
 
 
 def print_mappings(listing: dict[str, Any]) -> None:

@@ -1,0 +1,240 @@
+"""Products and convolutions in a functional ATen graph, each with the steps that follow it.
+
+The importer lists what is found here and the PyTorch back end runs it, so both name the same workloads.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from ._network import NO_PRODUCT, Network, Unsupported
+from ._spelling import Sizes, Window, convolution, product
+
+aten = torch.ops.aten
+Form = tuple[Sizes, Sizes]  # a tensor's shape and strides
+
+_PLAIN, _WITH_ADDEND = (aten.mm.default, aten.bmm.default), (aten.addmm.default, aten.baddbmm.default)
+_RESHAPES = (aten.view.default, aten._unsafe_view.default)
+_ACTIVATIONS = {aten.relu.default: "relu", aten.gelu.default: "gelu", aten.silu.default: "silu"}
+_NORMS = (
+    "_native_batch_norm_legit_no_training",
+    "_batch_norm_no_update",
+    "native_batch_norm",
+    "cudnn_batch_norm",
+)
+_REASONS = {
+    "attention": "PyTorch runs attention as one fused kernel",
+    "batch_norm": "it is fused only in eval mode, with its own weights, right after a convolution",
+    **dict.fromkeys(("rnn", "lstm", "_mm", "conv", "linear"), "this form of product is not read"),
+}
+
+
+@dataclass
+class Recipe:
+    """A layer without its sizes."""
+
+    window: Window | None = None  # None for a matrix product
+    is_batched: bool = False
+    transposes_w: bool = False  # it takes [n, k] and not [k, n]
+    steps: list[str] = field(default_factory=list)
+
+    def workload(self, a: Form, w: Form) -> str:
+        if self.window:
+            return convolution(a[0], w[0], self.window, self.steps)
+        w_shape = w[0][::-1] if self.transposes_w else w[0][1:] if self.shares_w(w) else w[0]
+        return product(a[0], w_shape, self.layout(a, w), self.steps)
+
+    def shares_w(self, w: Form) -> bool:
+        """Whether the batch is one matrix, expanded."""
+        return self.is_batched and w[1][0] == 0
+
+    def layout(self, a: Form, w: Form) -> str:
+        """The one in which the operands already lie, if there is one."""
+        a_shape, a_strides = a
+        is_matrix = len(a_shape) == 2 + self.is_batched and not self.shares_w(w)
+        is_a_turned = is_matrix and a_strides[-2] == 1 and min(a_shape[-2:]) > 1
+        k_axis = -1 if self.transposes_w else -2
+        return ("t" if is_a_turned else "n") + ("t" if 1 in (w[0][k_axis], w[1][k_axis]) else "n")
+
+
+@dataclass(frozen=True)
+class Norm:
+    """A batch normalisation, which becomes the steps scale and bias."""
+
+    tensors: tuple[Node, ...]  # weight, bias, mean and variance; then the convolution's own bias, if any
+    epsilon: float
+
+
+@dataclass
+class Match:
+    recipe: Recipe
+    operands: list[Node]  # in the order of the kernel's inputs; a norm's two come after the first two
+    nodes: list[Node]  # those that the kernel replaces; the last gives its result
+    norm: Norm | None = None
+    result_size: tuple[Any, ...] | None = None  # where the result is reshaped
+
+    @property
+    def name(self) -> str:
+        return layer_name(self.nodes[0])
+
+    @property
+    def type_name(self) -> str:
+        return str(value_of(self.nodes[0]).dtype).removeprefix("torch.")
+
+    def workload(self, evaluate: Callable[[Any], int | None]) -> str:
+        """`evaluate` gives the value of a symbolic size."""
+
+        def known(sizes: Sequence[Any]) -> list[int]:
+            numbers = [size if isinstance(size, int) else evaluate(size) for size in sizes]
+            if None in numbers:
+                raise Unsupported("one of its sizes depends on data")
+            return numbers  # type: ignore[return-value]
+
+        a, w = ((known(each.shape), known(each.stride())) for each in map(value_of, self.operands[:2]))
+        return self.recipe.workload(a, w)
+
+
+def value_of(node: Any) -> Any:
+    return node.meta.get("val") if isinstance(node, Node) else None
+
+
+def layer_name(node: Node) -> str:
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    return (paths[-1].removeprefix("L['self'].") if paths else "") or node.name
+
+
+def find_matches(graph: Any, network: Network) -> list[Match]:
+    """What computes and is in no match is added to `network` as skipped."""
+    matches: list[Match] = []
+    taken: set[Node] = set()
+    for node in graph.nodes:
+        if node in taken or not _computes(node):
+            continue
+        try:
+            match = _start(node, taken)
+        except Unsupported as error:
+            network.skip(layer_name(node), operator_name(node), str(error))
+            continue
+        while _extend(match, taken):
+            pass
+        matches.append(match)
+        taken.update(match.nodes)
+    return matches
+
+
+def operator_name(node: Node) -> str:
+    return getattr(node.target, "__name__", str(node.target)).partition(".")[0]
+
+
+def _computes(node: Node) -> bool:
+    if node.op != "call_function" or node.target in (operator.getitem, *_RESHAPES):
+        return False
+    return isinstance(value_of(node), torch.Tensor | tuple | list) and not getattr(
+        node.target, "is_view", False
+    )
+
+
+def _start(node: Node, taken: set[Node]) -> Match:
+    if node.target is aten.convolution.default:
+        x, w, bias, *settings, is_transposed, output_pad, groups = node.args
+        if not all(
+            isinstance(each, int) for each in (groups, *output_pad, *(n for s in settings for n in s))
+        ):
+            raise Unsupported("its stride, padding or groups are symbolic")
+        rank = value_of(w).dim() - 2
+        stride, pad, dilation, output_pad = (
+            list(each) * (rank // len(each)) for each in (*settings, output_pad)
+        )
+        window = Window(stride, pad, pad, dilation, groups, output_pad if is_transposed else None)
+        return Match(Recipe(window, steps=["bias"] * bool(bias)), [x, w, *filter(None, [bias])], [node])
+    if node.target not in (*_PLAIN, *_WITH_ADDEND):
+        name = operator_name(node)
+        raise Unsupported(next((reason for hint, reason in _REASONS.items() if hint in name), NO_PRODUCT))
+    if any(value != 1 for value in node.kwargs.values()):
+        raise Unsupported("its alpha or beta is not 1")
+    *addends, a, w = node.args
+    recipe = Recipe(is_batched=value_of(node).dim() == 3)
+    if not recipe.is_batched:
+        # The kernel reads through these views, which saves PyTorch's microseconds for each.
+        if w.target is aten.t.default:
+            w, recipe.transposes_w = w.args[0], True
+        is_flattened = a.target in _RESHAPES and a not in taken and value_of(a.args[0]).dim() > 1
+        if is_flattened and _equal(value_of(a.args[0]).shape[-1:], value_of(a).shape[-1:]):
+            a = a.args[0]
+    match = Match(recipe, [a, w], [node])
+    if addends and not _add(match, addends[0]):
+        raise Unsupported("what it adds is neither a bias nor of the result's shape")
+    return match
+
+
+def _extend(match: Match, taken: set[Node]) -> bool:
+    """Take in the next node, if it alone reads the result so far."""
+    last, recipe = match.nodes[-1], match.recipe
+    if len(last.users) != 1 or (node := next(iter(last.users))) in taken or node.op != "call_function":
+        return False
+    if node.target in _RESHAPES and not recipe.window:
+        match.result_size = tuple(node.args[1])
+    elif node.target is aten.clone.default:
+        pass  # all that is left of a dropout
+    elif recipe.steps and recipe.steps[-1] in _ACTIVATIONS.values():
+        return False
+    elif node.target in _ACTIVATIONS and node.kwargs.get("approximate", "none") == "none":
+        recipe.steps.append(_ACTIVATIONS[node.target])
+    elif operator_name(node) in _NORMS:
+        return _normalise(match, node)
+    elif not _add(match, _addend(node, last)):
+        return False
+    match.nodes.append(node)
+    return True
+
+
+def _addend(node: Node, result: Node) -> Any:
+    """What the node adds to the result, if that is all that it does."""
+    is_sum = node.target is aten.add.Tensor and node.kwargs.get("alpha", 1) == 1
+    return next((each for each in node.args if each is not result), None) if is_sum else None
+
+
+def _add(match: Match, addend: Any) -> bool:
+    result, other = value_of(match.nodes[-1]), value_of(addend)
+    if not isinstance(other, torch.Tensor) or (other.dtype, other.device) != (result.dtype, result.device):
+        return False
+    axis = 1 if match.recipe.window else -1
+    channels = [1] * result.dim()
+    if channels:
+        channels[axis] = value_of(match.nodes[0]).shape[axis]
+    shape = [1] * (result.dim() - other.dim()) + list(other.shape)
+    fits = {
+        "bias": _equal(shape, channels) and _equal(shape[axis:][:1], result.shape[axis:][:1]),
+        "residual": _equal(other.shape, result.shape),
+    }
+    # With one row, either would do. A sum of two results is a residual in every batch size.
+    for step in sorted(fits, reverse=other.dim() > 1):
+        if fits[step] and step not in match.recipe.steps:
+            match.recipe.steps.append(step)
+            match.operands.append(addend)
+            return True
+    return False
+
+
+def _normalise(match: Match, node: Node) -> bool:
+    tensors, readers = (*node.args[1:5], *match.operands[2:]), list(node.users)
+    is_training = len(node.args) == 8 and node.args[5]
+    follows_directly = match.recipe.window and len(match.nodes) == 1
+    are_given = all(isinstance(each, Node) and each.op == "placeholder" for each in tensors)
+    if is_training or not follows_directly or not are_given or [each.args[1:] for each in readers] != [(0,)]:
+        return False
+    match.norm = Norm(tensors, node.args[-1])
+    match.recipe.steps[:] = ["scale", "bias"]
+    del match.operands[2:]
+    match.nodes += [node, readers[0]]
+    return True
+
+
+def _equal(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """For every value of their symbols."""
+    return len(first) == len(second) and all(map(statically_known_true, map(operator.eq, first, second)))

@@ -1,0 +1,185 @@
+import numpy as np
+import pytest
+
+import amos_py as amos
+from amos_py.operators import parse_workload
+from amos_py.operators._reference import reference
+
+onnx = pytest.importorskip("onnx")
+helper = onnx.helper
+
+
+def node(operator, inputs, output, **attributes):
+    return helper.make_node(operator, inputs.split(), [output], **attributes)
+
+
+def build(nodes, inputs, constants=None, kind=onnx.TensorProto.FLOAT16, opset=20):
+    graph = helper.make_graph(
+        nodes,
+        "model",
+        [helper.make_tensor_value_info(name, kind, shape) for name, shape in inputs.items()],
+        [helper.make_tensor_value_info(nodes[-1].output[0], kind, None)],
+        [onnx.numpy_helper.from_array(np.asarray(value), name) for name, value in (constants or {}).items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(model, **flags):
+        onnx.save(model, tmp_path / "model.onnx")
+        return amos.workloads(tmp_path / "model.onnx", **flags)
+
+    return read
+
+
+def names(listing):
+    return [each["workload"] for each in listing["workloads"]]
+
+
+@pytest.mark.parametrize(
+    ("operator", "x", "w", "attributes"),
+    [
+        ("Conv", (2, 3, 8, 7), (4, 3, 3, 2), {"auto_pad": "SAME_UPPER", "strides": [2, 1]}),
+        ("Conv", (2, 3, 8, 7), (4, 3, 3, 2), {"auto_pad": "SAME_LOWER", "strides": [2, 1]}),
+        ("Conv", (1, 4, 8, 7), (6, 2, 3, 3), {"auto_pad": "VALID", "group": 2, "dilations": [2, 1]}),
+        ("Conv", (1, 4, 6, 6), (8, 1, 3, 3), {"pads": [0, 2, 1, 0], "group": 4}),
+        ("Conv", (2, 3, 9), (4, 3, 4), {"pads": [1, 2]}),
+        ("Conv", (1, 2, 4, 5, 6), (3, 2, 1, 2, 3), {"pads": [0, 1, 1, 0, 0, 1]}),
+        ("ConvTranspose", (1, 3, 4, 5), (3, 2, 3, 3), {"auto_pad": "SAME_UPPER", "strides": [2, 2]}),
+        ("ConvTranspose", (1, 3, 4, 5), (3, 2, 3, 3), {"auto_pad": "SAME_LOWER", "strides": [2, 2]}),
+        ("ConvTranspose", (1, 3, 4, 5), (3, 2, 3, 3), {"pads": [2, 0, 0, 1], "strides": [1, 2]}),
+        ("ConvTranspose", (1, 3, 5), (3, 2, 3), {"output_padding": [1], "strides": [2]}),
+    ],
+)
+def test_a_convolution_computes_what_onnx_does(read, operator, x, w, attributes):
+    from onnx.reference import ReferenceEvaluator
+
+    model = build([node(operator, "x w", "y", **attributes)], {"x": x, "w": w}, kind=onnx.TensorProto.DOUBLE)
+    ours = parse_workload(*names(read(model)), "fp64")
+    arrays = [np.random.default_rng(0).normal(size=shape) for shape in (x, w)]
+    (expected,) = ReferenceEvaluator(model).run(None, dict(zip("xw", arrays, strict=True)))
+    inputs = [np.moveaxis(a, 1, -1).reshape(t.shape) for a, t in zip(arrays, ours.inputs, strict=True)]
+    np.testing.assert_allclose(reference(ours, inputs)[0], np.moveaxis(expected, 1, -1).ravel(), atol=1e-12)
+
+
+def test_a_transposed_convolution_with_an_output_shape(read):
+    layer = node("ConvTranspose", "x w", "y", strides=[3, 2], output_shape=[10, 6])
+    (name,) = names(read(build([layer], {"x": (1, 4, 3, 3), "w": (4, 2, 3, 3)})))
+    assert parse_workload(name).output.shape == (1, 10, 6, 2)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shapes", "workload"),
+    [
+        (node("Gemm", "a b c", "y", transB=1), [(2, 4), (3, 4), (3,)], "dense:m=2,n=3,k=4,epilogue=bias"),
+        (
+            node("Gemm", "a b c", "y", transA=1, alpha=0.5),
+            [(4, 2), (4, 3), (2, 3)],
+            "dense:m=2,n=3,k=4,layout=tn,epilogue=scale+residual",
+        ),
+        (node("MatMul", "a b", "y"), [(5, 2, 4), (4, 3)], "dense:m=10,n=3,k=4,layout=nn"),
+        (node("MatMul", "a b", "y"), [(2, 4), (4,)], "dense:m=2,n=1,k=4,layout=nn"),
+        (node("MatMul", "a b", "y"), [(5, 6, 2, 4), (5, 6, 4, 3)], "batch_matmul:b=30,m=2,n=3,k=4,layout=nn"),
+        (
+            node("MatMul", "a b", "y"),
+            [(5, 6, 2, 4), (5, 1, 4, 3)],
+            "einsum:lhs=abmk,rhs=akn,out=abmn,a=5,b=6,k=4,m=2,n=3",
+        ),
+    ],
+)
+def test_products(read, layer, shapes, workload):
+    assert names(read(build([layer], dict(zip("abc", shapes, strict=False))))) == [workload]
+
+
+GELU = [
+    node("Div", "z root", "d"),
+    node("Erf", "d", "e"),
+    node("Add", "e one", "f"),
+    node("Mul", "z f", "g"),
+    node("Mul", "g half", "out"),
+]
+
+
+@pytest.mark.parametrize(
+    ("tail", "epilogue", "skipped"),
+    [
+        (GELU, "bias+gelu", []),
+        ([*GELU[:-1], node("Mul", "g root", "out")], "bias", ["Div", "Erf", "Add", "Mul"]),
+        ([node("Gelu", "z", "out", approximate="tanh")], "bias", ["Gelu"]),
+        ([node("Sigmoid", "z", "s"), node("Mul", "z s", "out")], "bias+silu", []),
+        ([node("Add", "x z", "s"), node("Relu", "s", "out")], "bias+residual+relu", []),
+        ([node("Relu", "z", "r"), node("Add", "r z", "out")], "bias", ["Relu", "Add"]),
+    ],
+)
+def test_what_follows_a_product_is_its_epilogue(read, tail, epilogue, skipped):
+    constants = {"root": np.float16(2**0.5), "one": np.float16(1), "half": np.float16(0.5)}
+    nodes = [node("MatMul", "x w", "y"), node("Add", "b y", "z"), *tail]
+    listing = read(build(nodes, {"x": (2, 8), "w": (8, 8), "b": (8,)}, constants))
+    assert names(listing) == [f"dense:m=2,n=8,k=8,layout=nn,epilogue={epilogue}"]
+    assert [each["operator"] for each in listing["skipped"]] == skipped
+
+
+def test_sizes_that_the_graph_computes_and_weights_that_are_missing(tmp_path):
+    nodes = [
+        node("Conv", "x w", "c"),
+        node("BatchNormalization", "c v v v v", "n"),
+        node("Shape", "n", "shape"),
+        node("Gather", "shape zero", "batch"),
+        node("Unsqueeze", "batch", "rows", axes=[0]),
+        node("Equal", "rows none", "is_none"),
+        node("Where", "is_none none rows", "kept"),
+        node("Concat", "kept none", "size", axis=0),
+        node("Reshape", "n size", "flat"),
+        node("MatMul", "flat u", "y"),
+    ]
+    weights = {"w": np.ones((64, 8, 3, 3), "f"), "v": np.ones(64, "f"), "u": np.ones((256, 10), "f")}
+    constants = weights | {"none": [-1], "zero": 0}
+    model = build(nodes, {"x": ("batch", 8, None, 4)}, constants, onnx.TensorProto.FLOAT, opset=11)
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="weights")
+    (tmp_path / "weights").unlink()
+    with pytest.raises(amos.InputError, match=r"give --dim 'batch=N' --dim 'x\.2=N'"):
+        amos.workloads(path)
+    listing = amos.workloads(path, dim={"batch": 16, "x.2": 4})
+    assert names(listing) == [
+        "conv2d:n=16,c=8,h=4,w=4,k=64,r=3,s=3,epilogue=bias",
+        "dense:m=16,n=10,k=256,layout=nn",
+    ]
+    assert listing["workloads"][0]["dtype"] == "fp16" and "float32" in listing["notes"][0]
+
+
+def test_what_is_skipped_has_a_reason(read):
+    branch = build([node("MatMul", "a a", "inner")], {}).graph
+    nodes = [
+        node("Mystery", "a", "unknown", domain="example"),
+        node("MatMul", "unknown a", "first"),
+        node("MatMul", "a b", "second"),
+        node("Einsum", "a a", "third", equation="ij,jk"),
+        node("If", "yes", "fourth", then_branch=branch, else_branch=branch),
+        node("MatMul", "fourth a", "y"),
+    ]
+    listing = read(build(nodes, {"a": (4, 4), "b": (5, 4)}, {"yes": True}))
+    reasons = {name: each["reason"] for each in listing["skipped"] for name in each["layers"]}
+    assert "could not be inferred" in reasons["first"] and "do not fit" in reasons["second"]
+    assert "only ONNX's own" in reasons["third"] and "body of If" in reasons["inner"]
+
+
+def test_damaged_files_raise_only_our_error(tmp_path):
+    nodes = [node("Conv", "x w", "c", strides=[2, 2], auto_pad="SAME_UPPER"), node("Relu", "c", "y")]
+    whole = build(nodes, {"x": (1, 3, 8, 8), "w": (4, 3, 3, 3)}).SerializeToString()
+    refused = 0
+    for at in range(len(whole)):
+        for data in (
+            whole[:at],
+            whole[:at] + b"\xff" + whole[at + 1 :],
+            whole[:at] + b"\0" + whole[at + 1 :],
+        ):
+            (tmp_path / "model.onnx").write_bytes(data)
+            try:
+                listing = amos.workloads(tmp_path / "model.onnx")
+            except amos.InputError:
+                refused += 1
+            else:
+                assert all(isinstance(name, str) for each in listing["skipped"] for name in each["layers"])
+    assert len(whole) < refused < 3 * len(whole)
