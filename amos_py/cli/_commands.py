@@ -9,6 +9,7 @@ from ..tuning._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, SearchOptions, na
 from . import _flags as flags
 from ._profile_features import profile_features
 from ._reply import DONE, FAILED, INTERRUPTED, Reply
+from ._workloads import Dim, parse_dims
 from ._workloads import workloads as list_workloads
 
 app = typer.Typer(
@@ -40,6 +41,7 @@ def tune(
     dtype: flags.Dtype = None,
     accumulate: flags.Accumulate = None,
     out_dtype: flags.OutDtype = None,
+    dim: Dim = None,
     device: flags.Device = "auto",
     trials: flags.Trials = DEFAULT_TRIALS,
     time: flags.Time = None,
@@ -69,7 +71,7 @@ def tune(
     options = SearchOptions(
         trials, time, strategy, flags.parse_settings(settings), prior, seed, fresh, narrowing
     )
-    workloads = expand(Workload(workload, dtype, accumulate, out_dtype))
+    workloads = expand(Workload(workload, dtype, accumulate, out_dtype), parse_dims(dim))
     summary = tune_each(workloads, choose_evaluator(device, jobs), options, db)
     status = INTERRUPTED if summary["interrupted"] else FAILED if summary["skipped"] else DONE
     return Reply(summary, print_tuning, status)
@@ -110,6 +112,7 @@ def check(
     dtype: flags.Dtype = None,
     accumulate: flags.Accumulate = None,
     out_dtype: flags.OutDtype = None,
+    dim: Dim = None,
     device: flags.Device = "auto",
     samples: flags.Samples = DEFAULT_SAMPLES,
     intrinsic: flags.Intrinsic = None,
@@ -133,6 +136,7 @@ def check(
         dtype=dtype,
         accumulate=accumulate,
         out_dtype=out_dtype,
+        dim=parse_dims(dim),
         device=device,
         samples=samples,
         intrinsic=intrinsic,
@@ -178,6 +182,7 @@ def bench(
     suite: flags.Suite,
     only: flags.Only = None,
     dtype: flags.Dtype = None,
+    dim: Dim = None,
     device: flags.Device = "auto",
     trials: flags.Trials = DEFAULT_TRIALS,
     time: flags.Time = None,
@@ -205,6 +210,7 @@ def bench(
         suite,
         only=flags.split_list(only),
         dtype=dtype,
+        dim=parse_dims(dim),
         device=device,
         trials=trials,
         time=time,

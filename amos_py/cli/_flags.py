@@ -13,9 +13,12 @@ def _option(name: str, value: str | None, text: str) -> object:
 
 Workload = Annotated[str, Argument(metavar="WORKLOAD", help="Such as dense:m=32,n=1000,k=2048.")]
 WorkloadOrFile = Annotated[
-    str, Argument(metavar="WORKLOAD_OR_FILE", help="Such as dense:m=32,n=1000,k=2048, or a suite file.")
+    str,
+    Argument(
+        metavar="WORKLOAD_OR_FILE", help="Such as dense:m=32,n=1000,k=2048, a table, a model or a network."
+    ),
 ]
-Suite = Annotated[str, Argument(metavar="FILE", help="A CSV file with the columns group, workload, dtype.")]
+Suite = Annotated[str, Argument(metavar="FILE", help="A table, a model or a built-in network.")]
 
 Dtype = Annotated[
     str | None, _option("dtype", "TYPE", "fp16 (default), bf16, tf32, fp64, fp8, int8, int4 or bin1.")

@@ -118,6 +118,7 @@ def check(
     accumulate: str | None = None,
     out_dtype: str | None = None,
     inputs: Sequence[Any] | None = None,
+    dim: Mapping[str, int] | None = None,
     device: str = "auto",
     samples: int = DEFAULT_SAMPLES,
     intrinsic: str | None = None,
@@ -137,7 +138,7 @@ def check(
     require_integer("emulate", emulate, least=0)
     require_integer("seed", seed, least=0)
     options = CheckOptions(samples, seed, narrow(intrinsic, rule, strict, fix), emulate, jobs)
-    workloads = expand(Workload(workload, dtype, accumulate, out_dtype, inputs))
+    workloads = expand(Workload(workload, dtype, accumulate, out_dtype, inputs), dim)
     return check_workloads(workloads, choose_evaluator(device, jobs), options, progress=progress)
 
 
@@ -146,6 +147,7 @@ def bench(
     *,
     only: str | Sequence[str] = (),
     dtype: str | None = None,
+    dim: Mapping[str, int] | None = None,
     device: str = "auto",
     trials: int = DEFAULT_TRIALS,
     time: float | None = None,
@@ -175,7 +177,7 @@ def bench(
             "bench times kernels beside the vendor's, which needs a real GPU; `amos tune` needs none"
         )
     evaluator.start()
-    cases = read_cases(suite, dtype, [only] if isinstance(only, str) else only)
+    cases = read_cases(suite, dtype, [only] if isinstance(only, str) else only, dim)
     options = BenchOptions(search, untuned, triton, None if out is None else Path(out), progress)
     with Records(records_path(db)) as records:
         return bench_cases(cases, evaluator, records, options)
