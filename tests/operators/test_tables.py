@@ -34,6 +34,7 @@ def counts(listing):
     "text",
     [
         PRODUCTS,
+        f"```csv\n{PRODUCTS}Total,3000,8256,4224\n```\n",
         "Shapes of May,,\r\n\r\n" + PRODUCTS.replace("\n", ",\r\n,,,\r\n"),
         "K;N;M;Count\n64;4,096;1,000;2\n4096,0;64;1 000;\n",
         'm\tn\tk\tcount\n1000.0\t"4,096"\t64\t2.0\n1.000E+03\t64\t4\u00a0096\t1\n',

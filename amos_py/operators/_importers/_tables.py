@@ -81,12 +81,15 @@ _FORMS = (
 def read_table(path: str | os.PathLike[str], dtype: str, dims: Dims) -> Network:
     """`dtype` is for the rows that name none. An error names the file and the row."""
     dtype = operand_type(dtype)
-    lines = read_text(path).split("\n")
+    lines = ["" if line.startswith("```") else line for line in read_text(path).split("\n")]
     network = Network()
     try:
         form, rows = _find_rows(lines, network)
         check_dims(dims, form.dims)
         for number, cells in rows:
+            if _is_total(cells):
+                network.skip(f"row {number}", "total", "it sums the other rows, and is no layer")
+                continue
             try:
                 network.layers.append(_layer(form, cells, dtype, dims, network))
             except (InputError, Unsupported) as error:
@@ -99,6 +102,12 @@ def read_table(path: str | os.PathLike[str], dtype: str, dims: Dims) -> Network:
             "column, with the columns m, n and k, or with those of a SCALE-Sim topology"
         )
     return network
+
+
+def _is_total(cells: Cells) -> bool:
+    labels = (cell for column, cell in cells.items() if column != "group")
+    is_labelled = any(re.fullmatch(r"(?i)((grand |sub)?totals?|sum):?", cell) for cell in labels)
+    return is_labelled and ":" not in cells.get("workload", "").rstrip(":")
 
 
 def _layer(form: _Form, cells: Cells, dtype: str, dims: Dims, network: Network) -> Layer:
