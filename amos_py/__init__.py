@@ -7,6 +7,7 @@ from .core._errors import AmosError, InputError
 
 if TYPE_CHECKING:
     from .operators._arrays import pack, unpack
+    from .runtime._export import export
     from .runtime._kernel import Kernel
     from .tuning._api import bench, check, load, mappings, tune
     from .tuning._result import TuneResult
@@ -21,6 +22,7 @@ __all__ = [
     "TuneResult",
     "bench",
     "check",
+    "export",
     "load",
     "mappings",
     "pack",
@@ -33,6 +35,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("bench", "check", "load", "mappings", "tune"), ".tuning._api"),
     **dict.fromkeys(("pack", "unpack"), ".operators._arrays"),
+    "export": ".runtime._export",
     "Kernel": ".runtime._kernel",
     "TuneResult": ".tuning._result",
     "workloads": ".tuning._workloads",

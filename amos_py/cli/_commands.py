@@ -7,6 +7,7 @@ import typer
 from .. import __version__
 from ..tuning._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, SearchOptions, narrow
 from . import _flags as flags
+from ._export import export
 from ._profile_features import profile_features
 from ._reply import DONE, FAILED, INTERRUPTED, Reply
 from ._workloads import Dim, parse_dims
@@ -230,6 +231,7 @@ def bench(
 
 
 app.command("workloads")(list_workloads)
+app.command()(export)
 app.command()(profile_features)
 
 

@@ -1,5 +1,6 @@
-"""The results of the commands that only look: `workloads`, `mappings`, `intrinsics`, `show` and `doctor`."""
+"""The results of `workloads`, `mappings`, `intrinsics`, `show`, `export` and `doctor`."""
 
+import shlex
 import sys
 from typing import Any
 
@@ -124,6 +125,21 @@ def print_explanation(shown: dict[str, Any]) -> None:
         ),
     )
     print_notes(shown["notes"])
+
+
+def print_export(exported: dict[str, Any]) -> None:
+    print(f"{exported['workload']} in {exported['dtype']}, for {exported['device']}")
+    verifier = (
+        "on the GPU" if exported["verified_by"] == "gpu" else "in the emulator; it has not run on a GPU"
+    )
+    print_facts(
+        [
+            ("source", exported["source"]),
+            ("header", exported["header"]),
+            ("build", shlex.join(exported["build"])),
+            ("verified", verifier),
+        ]
+    )
 
 
 def print_diagnosis(diagnosis: dict[str, Any]) -> None:

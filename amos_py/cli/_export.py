@@ -1,0 +1,60 @@
+"""The command `export`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from . import _flags as flags
+from ._reply import Reply
+
+Folder = Annotated[str, Option("--out", metavar="FOLDER", help="Where the two files go.")]
+Name = Annotated[
+    str | None,
+    Option("--name", metavar="NAME", help="Of the files and the C functions; by default the workload's."),
+]
+Trials = Annotated[
+    int | None, Option("--trials", metavar="N", help="Tune first. With 0, the analytic model picks.")
+]
+
+
+def export(
+    workload: flags.Workload,
+    out: Folder = ".",
+    name: Name = None,
+    dtype: flags.Dtype = None,
+    accumulate: flags.Accumulate = None,
+    out_dtype: flags.OutDtype = None,
+    device: flags.Device = "auto",
+    trials: Trials = None,
+    intrinsic: flags.Intrinsic = None,
+    db: flags.Db = None,
+    as_json: flags.Json = False,
+) -> Reply:
+    """Write the best stored kernel as a CUDA file and a C header.
+
+    They build with nvcc alone, and run with no Python and no TVM.
+    """
+    from ..report._listings import print_export
+    from ..runtime import _export
+    from ..tuning import _api
+    from ..tuning._device_choice import choose_evaluator
+
+    if name is not None:
+        _export.export_paths(out, name)  # a bad name should not cost a search
+    request = {"dtype": dtype, "accumulate": accumulate, "out_dtype": out_dtype, "intrinsic": intrinsic}
+    if trials is not None:
+        _api.tune(workload, device=device, trials=trials, db=db, **request)  # type: ignore[arg-type]
+    kernel = _api.load(workload, device=device, db=db, **request)
+    source, header = _export.export(kernel, out, name=name)
+    evaluator = choose_evaluator(device)
+    exported = {
+        "workload": kernel.operator.name,
+        "dtype": kernel.operator.dtype,
+        "device": evaluator.device.name,
+        "verified_by": evaluator.verifier,
+        "name": source.stem,
+        "source": str(source),
+        "header": str(header),
+        "build": ["nvcc", _export.nvcc_flag(kernel.program.arch), "-c", str(source)],
+    }
+    return Reply(exported, print_export)
