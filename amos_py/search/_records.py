@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
@@ -169,6 +169,15 @@ class Records:
         rows = self._database.rows("SELECT * FROM runs WHERE task_id = ? ORDER BY id", task_id)
         with _decoding(self._database):
             return [Run(self._database, row["id"], _run_key(row)) for row in rows]
+
+    def tasks_beside(self, task: TaskKey) -> list[TaskKey]:
+        """Those of other workloads, with the same types, device and latency source."""
+        shared = {column: value for column, value in _task_row(task).items() if column != "workload"}
+        condition = " AND ".join(f"{column} = ?" for column in shared)
+        rows = self._database.rows(
+            f"SELECT workload FROM tasks WHERE {condition} ORDER BY id", *shared.values()
+        )
+        return [replace(task, workload=name) for (name,) in rows if name != task.workload]
 
     def _find(self, table: str, row: dict[str, object]) -> int | None:
         condition = " AND ".join(f"{column} = ?" for column in row)
