@@ -16,6 +16,7 @@ LAYERS = [
     "search",
     "tuning",
     "report",
+    "pytorch",
     "cli",
 ]
 

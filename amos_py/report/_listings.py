@@ -17,8 +17,34 @@ def print_workloads(listing: dict[str, Any]) -> None:
         ([each["count"], each["workload"], each["dtype"], _first(each["layers"])] for each in workloads),
     )
     print(f"Workloads: {len(workloads)}. Layers: {sum(each['count'] for each in workloads)}.")
+    _print_skipped("Skipped", listing)
+
+
+def print_compilation(summary: dict[str, Any]) -> None:
+    """Of one graph under torch.compile."""
+    workloads = summary["workloads"]
+    print(
+        f"amos runs {sum(each['count'] for each in workloads)} layers of this graph ({summary['seconds']:.1f} s)"
+    )
+    if workloads:
+        print_table(
+            [">count", "workload", "dtype", ">us", "latency", "kernel from", "layers"],
+            (
+                [
+                    *(each[key] for key in ("count", "workload", "dtype")),
+                    figure(each["latency_us"]),
+                    *(each[key] for key in ("latency_source", "origin")),
+                    _first(each["layers"]),
+                ]
+                for each in workloads
+            ),
+        )
+    _print_skipped("Left to PyTorch", summary)
+
+
+def _print_skipped(title: str, listing: dict[str, Any]) -> None:
     if listing["skipped"]:
-        print("\nSkipped")
+        print(f"\n{title}")
         print_table(
             [">count", "operator", "reason", "layers"],
             (

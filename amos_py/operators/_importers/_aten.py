@@ -4,6 +4,7 @@ The importer lists what is found here and the PyTorch back end runs it, so both 
 """
 
 import operator
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +20,7 @@ aten = torch.ops.aten
 Form = tuple[Sizes, Sizes]  # a tensor's shape and strides
 
 _PLAIN, _WITH_ADDEND = (aten.mm.default, aten.bmm.default), (aten.addmm.default, aten.baddbmm.default)
-_RESHAPES = (aten.view.default, aten._unsafe_view.default)
+RESHAPES = (aten.view.default, aten._unsafe_view.default)
 _ACTIVATIONS = {aten.relu.default: "relu", aten.gelu.default: "gelu", aten.silu.default: "silu"}
 _NORMS = (
     "_native_batch_norm_legit_no_training",
@@ -105,7 +106,7 @@ def value_of(node: Any) -> Any:
 
 def layer_name(node: Node) -> str:
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    return (paths[-1].removeprefix("L['self'].") if paths else "") or node.name
+    return (re.sub(r"^L\['\w+'\]\.?", "", paths[-1]) if paths else "") or node.name
 
 
 def find_matches(graph: Any, network: Network) -> list[Match]:
@@ -132,7 +133,7 @@ def operator_name(node: Node) -> str:
 
 
 def _computes(node: Node) -> bool:
-    if node.op != "call_function" or node.target in (operator.getitem, *_RESHAPES):
+    if node.op != "call_function" or node.target in (operator.getitem, *RESHAPES):
         return False
     return isinstance(value_of(node), torch.Tensor | tuple | list) and not getattr(
         node.target, "is_view", False
@@ -163,7 +164,7 @@ def _start(node: Node, taken: set[Node]) -> Match:
         # The kernel reads through these views, which saves PyTorch's microseconds for each.
         if w.target is aten.t.default:
             w, recipe.transposes_w = w.args[0], True
-        is_flattened = a.target in _RESHAPES and a not in taken and value_of(a.args[0]).dim() > 1
+        is_flattened = a.target in RESHAPES and a not in taken and value_of(a.args[0]).dim() > 1
         if is_flattened and _equal(value_of(a.args[0]).shape[-1:], value_of(a).shape[-1:]):
             a = a.args[0]
     match = Match(recipe, [a, w], [node])
@@ -177,7 +178,7 @@ def _extend(match: Match, taken: set[Node]) -> bool:
     last, recipe = match.nodes[-1], match.recipe
     if len(last.users) != 1 or (node := next(iter(last.users))) in taken or node.op != "call_function":
         return False
-    if node.target in _RESHAPES and not recipe.window:
+    if node.target in RESHAPES and not recipe.window:
         match.result_size = tuple(node.args[1])
     elif node.target is aten.clone.default:
         pass  # all that is left of a dropout

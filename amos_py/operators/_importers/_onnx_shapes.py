@@ -59,7 +59,7 @@ class Tensors:
         return helper.tensor_dtype_to_np_dtype(self._types[name].tensor_type.elem_type).name
 
     def _set_inputs(self, inputs: list[Any], dims: Dims) -> None:
-        symbols = {}
+        symbols: dict[str, None] = {}
         for each in inputs:
             for position, axis in enumerate(each.type.tensor_type.shape.dim):
                 if not _is_fixed(axis):

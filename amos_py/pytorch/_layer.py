@@ -1,0 +1,117 @@
+"""What stands in the graph in place of a layer. Sizes are read from the tensors, so one graph serves them all."""
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..core._tensor import Tensor
+from ..operators._arrays import numpy_dtype
+from ..operators._importers._aten import Form, Recipe
+from ..runtime._arguments import ALIGNMENT_BYTES
+from ..runtime._kernel import Kernel, _stream_getter
+
+View = Callable[[torch.Tensor], torch.Tensor]
+
+
+@dataclass(frozen=True, slots=True)
+class _Binding:
+    """All that follows from the shapes and strides of one call."""
+
+    launch: Callable[[tuple[int, ...]], None]  # takes the addresses of the inputs, then the output's
+    allocate: Callable[[], torch.Tensor]
+    views: Sequence[View]  # of each tensor, with its axes in the kernel's order
+    needs_copies: bool
+
+
+class Layer:
+    def __init__(self, name: str, recipe: Recipe, kernel_for: Callable[[str], Kernel]) -> None:
+        self.__name__ = name  # by which the graph's code calls it
+        self._recipe = recipe
+        self._kernel_for = kernel_for
+        self._bindings: dict[tuple[Any, ...], _Binding] = {}
+
+    def __call__(self, result_size: tuple[int, ...] | None, *tensors: torch.Tensor) -> torch.Tensor:
+        key = (result_size, *[(tensor.shape, tensor.stride()) for tensor in tensors])
+        binding = self._bindings.get(key) or self._bindings.setdefault(key, self._bind(result_size, tensors))
+        addresses = [tensor.data_ptr() for tensor in tensors]
+        if binding.needs_copies or math.gcd(*addresses) % ALIGNMENT_BYTES:
+            tensors = tuple(
+                [_dense(view(tensor)) for view, tensor in zip(binding.views, tensors, strict=True)]
+            )
+            addresses = [tensor.data_ptr() for tensor in tensors]
+        result = binding.allocate()
+        binding.launch((*addresses, result.data_ptr()))
+        return result
+
+    def _bind(self, result_size: tuple[int, ...] | None, tensors: Sequence[torch.Tensor]) -> _Binding:
+        first, recipe = tensors[0], self._recipe
+        a, w = ((tensor.shape, tensor.stride()) for tensor in tensors[:2])
+        kernel = self._kernel_for(recipe.workload(a, w))
+        views = _operand_views(recipe, a, w)
+        for step in recipe.steps[: len(tensors) - 2]:
+            views.append(_channels_last if step == "residual" and recipe.window else _as_it_is)
+
+        result = torch.empty(kernel.program.output.shape, device="meta")
+        if recipe.window:  # a transposed line has run as an image of one row
+            result = result.flatten(1, 1 + result.dim() - first.dim()).movedim(-1, 1)
+        else:
+            batch = first.shape[:1] if recipe.is_batched else ()
+            result = result.view((*batch, -1, result.shape[-1]) if result_size is None else result_size)
+        allocate = partial(
+            torch.empty_strided, tuple(result.shape), result.stride(), dtype=first.dtype, device=first.device
+        )
+        launch = _launcher(kernel, first.get_device()) if first.is_cuda else partial(_emulate, kernel)
+        is_ready = all(view(tensor).is_contiguous() for view, tensor in zip(views, tensors, strict=True))
+        return _Binding(launch, allocate, views, not is_ready)
+
+
+def _operand_views(recipe: Recipe, a: Form, w: Form) -> list[View]:
+    if recipe.window:
+        return [_channels_last, _channels_last]
+    layout = recipe.layout(a, w)
+    w_view = _turned if (layout[1] == "t") != recipe.transposes_w else _as_it_is
+    return [
+        _turned if layout[0] == "t" else _as_it_is,
+        (lambda tensor: w_view(tensor[0])) if recipe.shares_w(w) else w_view,
+    ]
+
+
+def _as_it_is(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor
+
+
+def _turned(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.mT
+
+
+def _channels_last(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.movedim(1, -1)
+
+
+def _dense(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_contiguous() and tensor.data_ptr() % ALIGNMENT_BYTES == 0:
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def _launcher(kernel: Kernel, gpu_index: int) -> Callable[[tuple[int, ...]], None]:
+    """Past the checks of `Kernel.__call__`, which the binding has made once for all calls."""
+    launch, current_stream = kernel._launch, _stream_getter(torch)
+    return lambda addresses: launch(gpu_index, addresses, current_stream(gpu_index))
+
+
+def _emulate(kernel: Kernel, addresses: tuple[int, ...]) -> None:
+    """By address, as on a GPU, so that both go through the same code above."""
+    *inputs, output = map(_array_at, addresses, (*kernel.program.inputs, kernel.program.output))
+    output[...] = kernel.emulate(*inputs)
+
+
+def _array_at(address: int, tensor: Tensor) -> np.ndarray:
+    memory = np.ctypeslib.as_array((ctypes.c_uint8 * tensor.size_bytes).from_address(address))
+    return memory.view(numpy_dtype(tensor.dtype)).reshape(tensor.shape)

@@ -1,0 +1,50 @@
+"""The `options` of torch.compile."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from ..core._errors import InputError
+from ..operators._types import quoted, suggestion
+from ..report._listings import print_compilation
+from ..tuning._device_choice import choose_evaluator
+from ..tuning._options import DEFAULT_TRIALS, FilePath, SearchOptions
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    with contextlib.redirect_stdout(sys.stderr):
+        print_compilation(summary)
+
+
+@dataclass(frozen=True)
+class Options:
+    trials: int = 0  # for each workload that has no record
+    time: float | None = None  # in seconds, for all the searches of one graph
+    db: FilePath | None = None
+    emulate: str | None = None  # a model device, for which CPU tensors run in the emulator
+    progress: bool = True
+    summary: Callable[[dict[str, Any]], object] | None = _print_summary
+
+
+def read_options(given: Mapping[str, Any]) -> Options:
+    known = [each.name for each in fields(Options)]
+    for name in given:
+        if name not in known:
+            raise InputError(
+                f"the amos back end has no option {quoted(name)}; {suggestion(str(name), known)}"
+            )
+    options = Options(**given)
+    if options.time is not None and "trials" not in given:  # a time alone is a budget too
+        options = replace(options, trials=DEFAULT_TRIALS)
+    SearchOptions(options.trials, options.time)  # raises for a budget that makes no sense
+    if options.summary is not None and not callable(options.summary):
+        raise InputError("the option summary takes a function, which gets a dict for each graph, or None")
+    if options.emulate is not None:
+        if not str(options.emulate).startswith("model:"):
+            raise InputError(
+                f"the option emulate is {quoted(options.emulate)}; name a model, as in model:h100"
+            )
+        choose_evaluator(options.emulate)
+    return options

@@ -1,0 +1,120 @@
+"""Puts our layers into a functional ATen graph."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from ..operators._importers._aten import RESHAPES, Match, Norm, operator_name, value_of
+from ._layer import Layer
+
+# Beside the pointwise operators, these take any strides. Others may rely on those that were traced.
+_TAKES_ANY_STRIDES = (
+    "pool",
+    "batch_norm",
+    "upsample",
+    "convolution",
+    "constant_pad",
+    "mean",
+    "sum",
+    "sym_size",
+)
+
+
+def rewrite(graph: Any, layers: Sequence[tuple[Match, Layer]]) -> None:
+    _fold_norms(graph, [match for match, _ in layers if match.norm])
+    reordered = set()
+    for match, layer in layers:
+        # The last node becomes the call, since later layers hold it as an operand.
+        *inner, last = match.nodes
+        last.target, last.args, last.kwargs = layer, (match.result_size, *match.operands), {}
+        for node in reversed(inner):
+            graph.erase_node(node)
+        rank = value_of(last).dim()
+        ours = [0, *range(2, rank), 1] if match.recipe.window else list(range(rank))
+        if _without_units(last, _axis_order(last)) != _without_units(last, ours):
+            reordered.add(last)
+    _restore_strides(graph, reordered)
+    for node in reversed(graph.nodes):
+        if not node.users and getattr(node.target, "is_view", False):  # a layer now reads through it
+            graph.erase_node(node)
+        elif layers and node.target in RESHAPES:
+            # PyTorch picks a result's layout even by the strides of axes of size 1, which we do not restore.
+            node.target = torch.reshape
+    graph.lint()
+
+
+def hint(size: Any) -> int | None:
+    """A size in the call that was traced. Unlike `int`, it does not tie the graph to that size."""
+    return size if isinstance(size, int) else size.node.hint
+
+
+def _fold_norms(graph: Any, matches: list[Match]) -> None:
+    """Scales and biases are computed in every call, so none is ever stale; all together, so it costs little."""
+    alike: dict[tuple[Any, ...], list[tuple[Match, Norm]]] = defaultdict(list)
+    for match in matches:
+        assert match.norm
+        result = value_of(match.nodes[0])
+        alike[match.norm.epsilon, len(match.norm.tensors), result.dtype, result.device].append(
+            (match, match.norm)
+        )
+    with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
+        for (epsilon, _, dtype, _), members in alike.items():
+            columns = [list(column) for column in zip(*(norm.tensors for _, norm in members), strict=True)]
+            folded = graph.call_function(_scales_and_biases, (epsilon, dtype, *columns))
+            for position, (match, _) in enumerate(members):
+                places = (position, position + len(members))
+                match.operands[2:2] = [graph.call_function(operator.getitem, (folded, at)) for at in places]
+
+
+def _scales_and_biases(epsilon: float, dtype: Any, *columns: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    joined = torch.cat([tensor for column in columns for tensor in column]).view(len(columns), -1)
+    weight, bias, mean, variance, *own_bias = joined.to(torch.promote_types(dtype, torch.float32))
+    # The bias takes the scale as rounded, or a large mean would magnify that rounding.
+    scale = (weight * torch.rsqrt(variance + epsilon)).to(dtype)
+    bias = torch.addcmul(bias, mean - own_bias[0] if own_bias else mean, scale, value=-1).to(dtype)
+    sizes = [tensor.shape[0] for tensor in columns[0]]
+    return (*scale.split_with_sizes(sizes), *bias.split_with_sizes(sizes))
+
+
+def _restore_strides(graph: Any, reordered: set[Node]) -> None:
+    """Channels stay last from one layer to the next, and return to the traced order where that may matter."""
+    for node in list(graph.nodes):
+        if node not in reordered:
+            continue
+        readers = [user for user in node.users if not isinstance(user.target, Layer)]
+        strict = [user for user in readers if not _takes_any_strides(user)]
+        reordered.update(user for user in readers if user not in strict)
+        if strict and isinstance(value_of(node), torch.Tensor):
+            with graph.inserting_after(node):
+                restored = graph.call_function(_with_axis_order, (node, _axis_order(node)))
+            for user in strict:
+                user.replace_input_with(node, restored)
+
+
+def _takes_any_strides(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return True
+    if getattr(node.target, "namespace", None) != "aten":
+        return False
+    name = operator_name(node)
+    is_listed = name in ("cat", "_to_copy") or any(part in name for part in _TAKES_ANY_STRIDES)
+    return is_listed or torch.Tag.pointwise in node.target.tags
+
+
+def _axis_order(node: Node) -> list[int]:
+    """As traced, from the outermost axis in memory."""
+    strides = [hint(stride) or 0 for stride in value_of(node).stride()]
+    return sorted(range(len(strides)), key=lambda axis: -strides[axis])
+
+
+def _without_units(node: Node, order: list[int]) -> list[int]:
+    shape = value_of(node).shape
+    return [axis for axis in order if not isinstance(shape[axis], int) or shape[axis] != 1]
+
+
+def _with_axis_order(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
+    return tensor.permute(order).contiguous().movedim(tuple(range(len(order))), tuple(order))

@@ -1,0 +1,123 @@
+"""Where a graph's kernels come from: the records, the nearest record, a search, or the analytic model."""
+
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..core._errors import AmosError
+from ..core._program import Program
+from ..operators import parse_workload
+from ..runtime._kernel import Kernel
+from ..search._records import Records
+from ..tuning import _api
+from ..tuning._device_choice import choose_evaluator
+from ..tuning._nearest import NEAREST_STRATEGY, Adaptation, nearest_winners, own_winner
+from ..tuning._progress import progress_bar
+from ..tuning._stored import ANALYTIC_STRATEGY, best_winner, records_path, stored_kernel, task_key
+from ._options import Options
+
+_ORIGINS = {NEAREST_STRATEGY: "nearest record", ANALYTIC_STRATEGY: "analytic model"}
+
+# Never dropped, since a CUDA graph that captured one may outlive the compiled model.
+_kernels: dict[Program, Kernel] = {}
+
+
+class Request(NamedTuple):
+    workload: str
+    dtype: str
+    device: str  # as --device takes it
+
+
+@dataclass(frozen=True)
+class Supplied:
+    kernel: Kernel
+    origin: str  # "records", "search", "nearest record" or "analytic model"
+    latency_us: float
+    latency_source: str
+
+
+def supply(requests: Iterable[Request], options: Options) -> dict[Request, Supplied | AmosError]:
+    """A kernel for each, or why there is none."""
+    started = time.perf_counter()
+    requests = list(dict.fromkeys(requests))
+    results: dict[Request, Supplied | AmosError] = {}
+    if not requests:
+        return results
+    adaptations: dict[Request, Adaptation] = {}
+    unknown: list[Request] = []
+    bar = progress_bar("amos", len(requests), "kernel", shown=options.progress)
+    with bar, Records(records_path(options.db)) as records:
+
+        def settle(request: Request, error: AmosError | None = None, *, was_searched: bool = False) -> None:
+            results[request] = error or _stored(request, records, was_searched)
+            bar.update()
+
+        # Every workload looks for relatives before any is searched, or a layer would take its neighbour's.
+        for request in requests:
+            try:
+                step = _next_step(request, records, has_budget=options.trials > 0)
+                if isinstance(step, Adaptation):
+                    adaptations[request] = step
+                elif step:
+                    settle(request)
+                else:
+                    unknown.append(request)
+            except AmosError as error:
+                settle(request, error)
+        for request, adaptation in adaptations.items():
+            try:
+                if adaptation.finish(records):
+                    settle(request)
+                else:
+                    unknown.append(request)
+            except AmosError as error:
+                settle(request, error)
+        for position, request in enumerate(unknown):
+            budget = _budget(options, time.perf_counter() - started, len(unknown) - position)
+            try:
+                workload, dtype, device = request
+                _api.tune(workload, dtype=dtype, device=device, db=options.db, progress=False, **budget)
+                settle(request, was_searched=budget["trials"] > 0)
+            except AmosError as error:
+                settle(request, error)
+    return results
+
+
+def _budget(options: Options, spent_seconds: float, workloads_left: int) -> Mapping[str, Any]:
+    """An equal share of the time that is left. With none left, the analytic model picks."""
+    if options.time is None or options.trials == 0:
+        return {"trials": options.trials}
+    share_seconds = (options.time - spent_seconds) / workloads_left
+    return {"trials": options.trials, "time": share_seconds} if share_seconds > 0 else {"trials": 0}
+
+
+def _next_step(request: Request, records: Records, has_budget: bool) -> Adaptation | bool:
+    """True if the records have its kernel, and False if they have nothing to start from."""
+    operator, evaluator = parse_workload(*request[:2]), choose_evaluator(request.device)
+    task = task_key(operator, evaluator)
+    runs = records.runs(task)
+    own = own_winner(runs)
+    if own and own.trial_count:
+        return True
+    relatives = nearest_winners(records, task, any_epilogue=not has_budget)
+    if has_budget or own:  # then an analytic pick for another size has nothing to offer
+        relatives = [each for each in relatives if each.trial_count]
+    if not relatives:
+        return own is not None and not has_budget
+    if any(run.key.strategy == NEAREST_STRATEGY and run.winner() for run in runs):
+        return True
+    return Adaptation(operator, relatives, evaluator)
+
+
+def _stored(request: Request, records: Records, was_searched: bool) -> Supplied:
+    operator, evaluator = parse_workload(*request[:2]), choose_evaluator(request.device)
+    found = best_winner(records, task_key(operator, evaluator), None)
+    assert found is not None
+    key, winner = found
+    if evaluator.verifier == "emulator":
+        kernel = stored_kernel(operator, evaluator.device, key, winner)
+    else:  # a launch needs no plan, which takes a while to make again
+        kernel = _kernels.setdefault(winner.program, Kernel(operator, winner.program))
+    origin = _ORIGINS.get(key.strategy, "search" if was_searched else "records")
+    return Supplied(kernel, origin, winner.latency_us, str(evaluator.source))

@@ -1,0 +1,144 @@
+"""A kernel for a new batch size or sequence length, from the records of the same layer at other sizes."""
+
+import contextlib
+import difflib
+import math
+import random
+from collections.abc import Mapping
+
+from ..core._errors import InputError
+from ..core._knobs import ParamGenerator, Value
+from ..core._space import Config
+from ..core._trial import Trial
+from ..operators._operator import Operator
+from ..operators._workload import Workload, read_workload
+from ..search._records import Records, Run, RunKey, Stop, TaskKey, Winner
+from ..tensorization_phases import GENERATOR_VERSION, CUDAScheduleGenerator
+from ._evaluator import Evaluator, Finalist
+from ._options import Narrowing
+from ._stored import task_key
+from ._workloads import build_generator
+
+NEAREST_STRATEGY = "nearest"
+_MOST_RELATIVES = 2
+_DESCENT_STEPS = 200
+_MOST_CANDIDATES = 6
+# The keys that follow the input, where the others follow the weights. Attention has its length in m, n and k.
+_FREE_KEYS = {"dense": ("m",), "batch_matmul": ("b", "m", "n", "k")}
+_FREE_IN_CONVOLUTIONS = ("n", "d", "h", "w")
+
+
+def own_winner(runs: list[Run]) -> Winner | None:
+    """The fastest that was not carried over from another size. A search's goes before an analytic pick."""
+    winners = filter(None, (run.winner() for run in runs if run.key.strategy != NEAREST_STRATEGY))
+    return min(winners, key=lambda each: (not each.trial_count, each.latency_us), default=None)
+
+
+def nearest_winners(records: Records, task: TaskKey, *, any_epilogue: bool) -> list[Winner]:
+    """The nearest first; analytic picks only where no relative has been searched."""
+    wanted, relatives = read_workload(task.workload), []
+    for other in records.tasks_beside(task):
+        with contextlib.suppress(InputError):  # an operator of the user's own has no sizes to compare
+            workload = read_workload(other.workload)
+            is_alike = workload.epilogue == wanted.epilogue
+            if (is_alike or any_epilogue) and (distance := _distance(wanted, workload)) is not None:
+                relatives.append((distance, not is_alike, other))
+    relatives.sort(key=lambda each: each[:2])
+    winners = list(filter(None, (own_winner(records.runs(other)) for *_, other in relatives)))
+    return ([winner for winner in winners if winner.trial_count] or winners)[:_MOST_RELATIVES]
+
+
+def _distance(first: Workload, second: Workload) -> float | None:
+    if first.definition is not second.definition or first.keys.keys() != second.keys.keys():
+        return None
+    name = first.definition.name
+    free = _FREE_IN_CONVOLUTIONS if "conv" in name else _FREE_KEYS.get(name, ())
+    changed = {key for key in first.keys if first.keys[key] != second.keys[key]}
+    if not changed <= set(free) or (name == "batch_matmul" and {"n", "k"} <= changed):
+        return None
+    return sum(abs(math.log(first.keys[key] / second.keys[key])) for key in changed)
+
+
+class Adaptation:
+    """Making one submits its few trials, so those of several workloads compile side by side."""
+
+    def __init__(self, operator: Operator, relatives: list[Winner], evaluator: Evaluator) -> None:
+        self._operator = operator
+        self._evaluator = evaluator
+        evaluator.start()
+        self._generator = build_generator(operator, evaluator.device, Narrowing())
+        configs = _candidates(self._generator, [each.schedule for each in relatives])
+        self._futures = {config: evaluator.submit(self._generator, config) for config in configs}
+
+    def finish(self, records: Records) -> Winner | None:
+        """Store the trials, and the fastest that passes the finals. None if none does."""
+        generator, evaluator = self._generator, self._evaluator
+        outcomes = {config: future.result() for config, future in self._futures.items()}
+        winner = None
+        passed = [config for config, outcome in outcomes.items() if not outcome.failure]
+        for config in sorted(passed, key=lambda config: outcomes[config].latency_us or math.inf):
+            (final,) = evaluator.confirm(generator, [Finalist(config, outcomes[config].program)])
+            if final.failure or not final.program or final.latency_us is None:
+                outcomes[config] = final
+                continue
+            plan = generator.plan(config)
+            winner = Winner(
+                generator.space.schedule(config),
+                final.latency_us,
+                plan.intrinsic.name,
+                plan.mapping.name,
+                evaluator.verifier,
+                final.program,
+                len(outcomes),
+                Stop.TRIALS,
+            )
+            break
+        key = RunKey(GENERATOR_VERSION, NEAREST_STRATEGY, 0, {}, {})
+        run = records.open_run(task_key(self._operator, evaluator), key, fresh=True)
+        trials = [
+            Trial(
+                generator.space.schedule(config),
+                None if outcome.failure else outcome.latency_us,
+                outcome.failure,
+                outcome.reason,
+                outcome.compile_seconds,
+                outcome.run_seconds,
+            )
+            for config, outcome in outcomes.items()
+        ]
+        run.add_trials(trials, 0.0)
+        if winner:
+            run.add_winner(winner)
+        return winner
+
+
+def _candidates(generator: CUDAScheduleGenerator, schedules: list[dict[str, Value]]) -> list[Config]:
+    """Each schedule as nearly as this space holds it, then the best that the analytic model sees from there."""
+    space, rng = generator.space, random.Random(0)
+    starts, found = [], []
+    for schedule in schedules:
+        if (config := _carried_over(generator, schedule)) is None:
+            continue
+        starts.append(config)
+        for _ in range(_DESCENT_STEPS):
+            move = space.neighbour(config, rng)
+            if move is not None and generator.predict_us(move) < generator.predict_us(config):
+                found.append(config := move)
+    return list(dict.fromkeys([*starts, *sorted(found, key=generator.predict_us)]))[:_MOST_CANDIDATES]
+
+
+def _carried_over(generator: CUDAScheduleGenerator, schedule: Mapping[str, Value]) -> Config | None:
+    def prefer(knob: ParamGenerator) -> list[Value]:
+        value = schedule.get(knob.name, knob.choices[0])
+        if value in knob.rank:
+            return knob.by_distance(value)
+        return sorted(knob.choices, key=lambda choice: _unlikeness(choice, value))
+
+    return generator.space.complete(prefer)
+
+
+def _unlikeness(choice: Value, value: Value) -> int:
+    """Names differ by their letters: a batch of one has the same mapping, less a loop."""
+    if isinstance(choice, int) and isinstance(value, int):
+        return abs(choice - value)
+    return -round(1000 * difflib.SequenceMatcher(None, str(choice), str(value)).ratio())

@@ -1,0 +1,185 @@
+"""Tiny models on the CPU, whose kernels run in the emulator."""
+
+import tomllib
+from importlib.metadata import EntryPoint
+from pathlib import Path
+
+import pytest
+
+import amos_py as amos
+from amos_py.tuning import _api
+
+torch = pytest.importorskip("torch")
+nn, functional = torch.nn, torch.nn.functional
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    """Each search is one random trial, where the analytic model would take seconds."""
+    calls, tune = [], _api.tune
+
+    def quick_tune(workload, **flags):
+        calls.append((workload, flags))
+        return tune(workload, **flags | {"trials": 1, "strategy": "random", "intrinsic": "mma"})
+
+    monkeypatch.setattr(_api, "tune", quick_tune)
+    return calls
+
+
+@pytest.fixture
+def compiled(searches, tmp_path):
+    def compile_model(model, dynamic=None, **options):
+        torch._dynamo.reset()
+        summaries = []
+        options = {
+            "emulate": "model:a100",
+            "db": tmp_path / "records.db",
+            "summary": summaries.append,
+        } | options
+        return torch.compile(model, backend=amos.torch_backend, dynamic=dynamic, options=options), summaries
+
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield compile_model
+
+
+def assert_as_eager(ours, model, *inputs):
+    for got, expected in zip(ours(*inputs), model(*inputs), strict=True):
+        assert got.stride() == expected.stride()
+        assert (got - expected).abs().max() <= 4e-3 * expected.abs().max()
+
+
+def workloads(listing):
+    return {each["workload"]: each["count"] for each in listing["workloads"]}
+
+
+def reasons(summary):
+    return {each["operator"]: each["reason"] for each in summary["skipped"]}
+
+
+class Image(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(8, 8, 3, padding=1), nn.Conv2d(8, 8, 1, bias=False)
+        self.norms = nn.ModuleList(nn.BatchNorm2d(8) for _ in range(2))
+        self.line = nn.ConvTranspose1d(8, 4, 2, stride=2)
+        for norm in self.norms:
+            for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
+                tensor.data.uniform_(0.5, 2)
+
+    def forward(self, x):
+        y = functional.relu(self.norms[0](self.first(x)), inplace=True)
+        y = self.norms[1](self.second(y))
+        y += x
+        pooled = functional.max_pool2d(y.relu(), 2)
+        return pooled.view(len(x), -1), pooled.as_strided((4,), (3,)), self.line(pooled.flatten(2))
+
+
+def test_convolutions_take_in_their_norms_and_keep_eagers_strides(compiled):
+    model, x = Image().half().eval(), torch.randn(2, 8, 4, 4).half()
+    ours, summaries = compiled(model)
+    assert_as_eager(ours, model, x)
+    assert workloads(*summaries) == {
+        "conv2d:n=2,c=8,h=4,w=4,k=8,r=3,s=3,pad=1,epilogue=scale+bias+relu": 1,
+        "conv2d:n=2,c=8,h=4,w=4,k=8,r=1,s=1,epilogue=scale+bias+residual+relu": 1,
+        "conv2d_transpose:n=2,c=8,h=1,w=4,k=4,r=1,s=2,stride=1x2,epilogue=bias": 1,
+    }
+    assert list(reasons(*summaries)) == ["max_pool2d_with_indices"]
+    assert workloads(amos.workloads(model, [x])) == workloads(*summaries)
+
+    # Such writes leave no trace on a tensor, so nothing that follows from a weight may be kept.
+    model.first.weight.data.neg_()
+    model.norms[1].running_mean.data.zero_()
+    assert_as_eager(ours, model, x)
+
+
+def test_products_read_their_operands_as_they_lie(compiled):
+    def model(x, w, bias, flat):
+        y = functional.gelu(functional.linear(x, w, bias))
+        y = functional.dropout(functional.linear(y, w), training=False) + x
+        misaligned = flat[1:].view(16, 16)
+        return (
+            y @ y.mT,
+            functional.gelu(w.mT @ misaligned, approximate="tanh"),
+            torch.bmm(x, w.expand(2, 16, 16)),
+        )
+
+    inputs = [torch.randn(shape).half() / 2 for shape in ((2, 4, 16), (16, 16), 16, 257)]
+    ours, summaries = compiled(model)
+    assert_as_eager(ours, model, *inputs)
+    assert list(workloads(*summaries)) == [
+        "dense:m=8,n=16,k=16,epilogue=bias+gelu",
+        "dense:m=8,n=16,k=16,epilogue=residual",
+        "batch_matmul:b=2,m=4,n=4,k=16",
+        "dense:m=16,n=16,k=16,layout=tn",
+        "dense:m=8,n=16,k=16,layout=nn",
+    ]
+    assert list(reasons(*summaries)) == ["gelu"]
+
+
+def test_a_new_size_starts_from_the_nearest_record(compiled, searches, tmp_path):
+    layer = nn.Linear(16, 24).half()
+
+    def model(x):
+        return (layer(x),)
+
+    ours, summaries = compiled(model, trials=8, time=100)
+    for length in (3, 5, 7):  # a graph for the first, and one with a symbolic length for the others
+        assert_as_eager(ours, model, torch.randn(2, length, 16).half())
+    assert [summary["workloads"][0]["origin"] for summary in summaries] == ["search", "nearest record"]
+    ((workload, flags),) = searches
+    assert (
+        workload == "dense:m=6,n=24,k=16,epilogue=bias" and flags["trials"] == 8 and 50 < flags["time"] < 100
+    )
+    assert amos.load("dense:m=14,n=24,k=16,epilogue=bias", device="model:a100", db=tmp_path / "records.db")
+
+    again, summaries = compiled(model, trials=8)
+    again(torch.randn(6, 16).half())
+    assert summaries[0]["workloads"][0]["origin"] == "records" and len(searches) == 1
+
+
+def test_what_stays_with_pytorch_is_printed_with_its_reason(compiled, searches, capsys):
+    layer, x = nn.Linear(8, 8), torch.randn(2, 8)
+    ours, summaries = compiled(layer)
+    assert torch.equal(ours(x), layer(x)) and "tf32" in reasons(summaries[0])["addmm"]
+    with torch.enable_grad():
+        ours(x).sum().backward()
+    assert layer.bias.grad.tolist() == [2] * 8 and "no_grad" in reasons(summaries[1])["the whole graph"]
+
+    ours, summaries = compiled(layer.bfloat16(), emulate="model:t4")
+    assert torch.equal(ours(x.bfloat16()), layer(x.bfloat16())) and "bf16" in reasons(*summaries)["addmm"]
+    torch.compile(layer, backend=amos.torch_backend)(x.bfloat16())
+    assert "not on an NVIDIA GPU" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"trial": 4}, "did you mean trials"),
+        ({"time": -1}, "above zero"),
+        ({"emulate": "h100"}, "model:h100"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(amos.InputError, match=message):
+        amos.torch_backend(None, [], options=options)
+
+
+def test_the_entry_point_names_the_back_end():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    target = project["entry-points"]["torch_dynamo_backends"]["amos"]
+    assert EntryPoint("amos", target, "torch_dynamo_backends").load() is amos.torch_backend
+
+
+def test_a_saved_program_takes_its_dynamic_sizes_from_dim(tmp_path):
+    model, path = nn.Sequential(nn.Linear(8, 4), nn.ReLU(), nn.Softmax(-1)), tmp_path / "model.pt2"
+    shapes = ({0: torch.export.Dim("batch")},)
+    torch.export.save(torch.export.export(model, (torch.randn(2, 3, 8),), dynamic_shapes=shapes), path)
+    listing = amos.workloads(path, dim={"input.0": 16}, dtype="bf16")
+    assert listing["workloads"] == [
+        {"workload": "dense:m=48,n=4,k=8,epilogue=bias+relu", "dtype": "bf16", "count": 1, "layers": ["0"]}
+    ]
+    assert list(reasons(listing)) == ["_softmax"]
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(amos.InputError, match=r"torch\.export\.load cannot read it"):
+        amos.workloads(path)
