@@ -58,11 +58,6 @@ def quoted(text: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def printable(text: str) -> str:
-    """A name from a user's file, without what a terminal would obey."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
 def _type_name(text: str) -> str:
     name = str(text).strip().lower()
     return FROM_TVM.get(name, name)

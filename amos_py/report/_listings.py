@@ -4,7 +4,7 @@ import shlex
 import sys
 from typing import Any
 
-from ..operators._types import printable
+from ..core._printable import printable
 from ._terminal import figure, print_facts, print_notes, print_table
 
 _MOST_SHAPES_LISTED = 4

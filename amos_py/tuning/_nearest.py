@@ -21,7 +21,7 @@ from ._workloads import build_generator
 
 NEAREST_STRATEGY = "nearest"
 _MOST_RELATIVES = 2
-_DESCENT_STEPS = 200
+_DESCENT_STEPS = 600
 _MOST_CANDIDATES = 6
 # The keys that follow the input, where the others follow the weights. Attention has its length in m, n and k.
 _FREE_KEYS = {"dense": ("m",), "batch_matmul": ("b", "m", "n", "k")}

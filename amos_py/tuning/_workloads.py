@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..core._errors import InputError
+from ..core._printable import printable
 from ..hw_abstraction._devices import Device
 from ..operators import Operator, from_te, parse_workload
 from ..operators._importers import read_network
 from ..operators._importers._built_in import built_in_name
 from ..operators._suite import Case
-from ..operators._types import printable
 from ..tensorization_phases import CUDAScheduleGenerator, list_mappings
 from ._options import DEFAULT_DTYPE, FilePath, Narrowing
 from ._progress import say

@@ -29,9 +29,16 @@ _NORMS = (
     "cudnn_batch_norm",
 )
 _REASONS = {
+    **dict.fromkeys(
+        ("transformer", "multi_head"),
+        "it is one operator of PyTorch's, which torch.backends.mha.set_fastpath_enabled(False) takes apart",
+    ),
     "attention": "PyTorch runs attention as one fused kernel",
     "batch_norm": "it is fused only in eval mode, with its own weights, right after a convolution",
-    **dict.fromkeys(("rnn", "lstm", "_mm", "conv", "linear"), "this form of product is not read"),
+    **dict.fromkeys(
+        ("rnn", "lstm", "gru", "mm_", "mv_", "dot_", "convolution", "__trilinear"),
+        "this form of product is not read",
+    ),
 }
 
 
@@ -154,8 +161,8 @@ def _start(node: Node, taken: set[Node]) -> Match:
         window = Window(stride, pad, pad, dilation, groups, output_pad if is_transposed else None)
         return Match(Recipe(window, steps=["bias"] * bool(bias)), [x, w, *filter(None, [bias])], [node])
     if node.target not in (*_PLAIN, *_WITH_ADDEND):
-        name = operator_name(node)
-        raise Unsupported(next((reason for hint, reason in _REASONS.items() if hint in name), NO_PRODUCT))
+        name = f"_{operator_name(node)}_"
+        raise Unsupported(next((reason for word, reason in _REASONS.items() if word in name), NO_PRODUCT))
     if any(value != 1 for value in node.kwargs.values()):
         raise Unsupported("its alpha or beta is not 1")
     *addends, a, w = node.args

@@ -38,7 +38,7 @@ class _Form:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (*self.required, *self.optional, "group", "dtype", "name", "count")
+        return (*self.required, *self.optional, "dtype", "name", "count")
 
 
 def _written_workload(cells: Cells, dims: Dims, network: Network) -> str:
@@ -70,10 +70,10 @@ def _convolution(cells: Cells, dims: Dims, network: Network) -> str:
     return spell("conv2d", (), k=k, **keys)
 
 
-_SUITE = _Form(("workload",), (), _written_workload)
+_SUITE = _Form(("workload",), ("group",), _written_workload)
 _FORMS = (
     _SUITE,
-    _Form(("m", "n", "k"), ("batch", "layout", "epilogue"), _product),
+    _Form(("m", "n", "k"), ("group", "batch", "layout", "epilogue"), _product),
     _Form(_TOPOLOGY, (), _convolution, ("batch",)),
 )
 
@@ -213,7 +213,7 @@ def _check_uncut(number: int, cells: list[str], names: list[str], delimiter: str
 
 def _check_header(form: _Form, number: int, names: list[str]) -> None:
     """Other columns are ignored, but a mistyped one would silently change what is tuned."""
-    absent = [column for column in ("group", "dtype", *form.optional) if column not in names]
+    absent = [column for column in ("dtype", *form.optional) if column not in names]
     for name in names:
         if name in form.columns and name != "name" and names.count(name) > 1:
             raise InputError(f"row {number}: there are two {name} columns; keep one")
