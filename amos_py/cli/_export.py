@@ -30,9 +30,9 @@ def export(
     db: flags.Db = None,
     as_json: flags.Json = False,
 ) -> Reply:
-    """Write the best stored kernel as a CUDA file and a C header.
+    """Write a kernel as a CUDA file and a C header.
 
-    They build with nvcc alone, and run with no Python and no TVM.
+    It is the best in the records. The files build with nvcc alone, and run with no Python and no TVM.
     """
     from ..report._listings import print_export
     from ..runtime import _export

@@ -34,7 +34,7 @@ def parse_dims(texts: list[str] | None) -> dict[str, int]:
 def workloads(
     source: Source, dtype: flags.Dtype = None, dim: Dim = None, as_json: flags.Json = False
 ) -> Reply:
-    """List the workloads of a model or a table, and what is skipped."""
+    """List the workloads of a model or a table."""
     from ..operators._importers import read_network
     from ..report._listings import print_workloads
 

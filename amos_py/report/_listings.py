@@ -24,7 +24,7 @@ def print_compilation(summary: dict[str, Any]) -> None:
     """Of one graph under torch.compile."""
     workloads = summary["workloads"]
     print(
-        f"amos runs {sum(each['count'] for each in workloads)} layers of this graph ({summary['seconds']:.1f} s)"
+        f"Layers of this graph that amos runs: {sum(each['count'] for each in workloads)} ({summary['seconds']:.1f} s)"
     )
     if workloads:
         print_table(

@@ -1,5 +1,7 @@
 """Tiny models on the CPU, whose kernels run in the emulator."""
 
+import runpy
+import sys
 import tomllib
 from importlib.metadata import EntryPoint
 from pathlib import Path
@@ -9,6 +11,7 @@ import pytest
 import amos_py as amos
 from amos_py.tuning import _api
 
+ROOT = Path(__file__).parents[2]
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
 
@@ -166,9 +169,20 @@ def test_a_wrong_option_is_named(options, message):
 
 
 def test_the_entry_point_names_the_back_end():
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     target = project["entry-points"]["torch_dynamo_backends"]["amos"]
     assert EntryPoint("amos", target, "torch_dynamo_backends").load() is amos.torch_backend
+
+
+def test_the_end_to_end_experiment_runs_in_the_emulator(searches, tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "experiments")
+    monkeypatch.setattr(
+        sys, "argv", ["", "--only", "bert-base", "--device", "model:a100", "--out", str(tmp_path)]
+    )
+    with torch.backends.cudnn.flags(enabled=True):
+        runpy.run_path(str(ROOT / "experiments" / "run_networks.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "in the emulator" in printed and "| True " in printed and len(searches) == 5
 
 
 def test_a_saved_program_takes_its_dynamic_sizes_from_dim(tmp_path):

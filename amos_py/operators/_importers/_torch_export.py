@@ -1,5 +1,6 @@
 """The workloads of a PyTorch model, through torch.export."""
 
+import logging
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -14,11 +15,15 @@ _COMPOSITE = "CompositeImplicitAutograd"
 
 
 def read_saved_program(path: str, dtype: str | None, dims: Dims) -> Network:
+    logger = logging.getLogger("torch.export")  # it would print a traceback before it raises
+    was_disabled, logger.disabled = logger.disabled, True
     try:
         with open(path, "rb") as file:
             program = torch.export.load(file)
     except Exception as error:
         raise InputError(f"torch.export.load cannot read it: {_first_line(error)}") from error
+    finally:
+        logger.disabled = was_disabled
     return read_module(program, None, dtype, dims)
 
 
