@@ -7,9 +7,12 @@ from .core._errors import AmosError, InputError
 
 if TYPE_CHECKING:
     from .operators._arrays import pack, unpack
+    from .pytorch._backend import torch_backend
+    from .runtime._export import export
     from .runtime._kernel import Kernel
     from .tuning._api import bench, check, load, mappings, tune
     from .tuning._result import TuneResult
+    from .tuning._workloads import workloads
 
 __version__ = "0.1.0"
 
@@ -20,19 +23,25 @@ __all__ = [
     "TuneResult",
     "bench",
     "check",
+    "export",
     "load",
     "mappings",
     "pack",
+    "torch_backend",
     "tune",
     "unpack",
+    "workloads",
 ]
 
 # Each is imported on first use, so that importing the package costs nothing.
 _HOMES = {
     **dict.fromkeys(("bench", "check", "load", "mappings", "tune"), ".tuning._api"),
     **dict.fromkeys(("pack", "unpack"), ".operators._arrays"),
+    "torch_backend": ".pytorch._backend",
+    "export": ".runtime._export",
     "Kernel": ".runtime._kernel",
     "TuneResult": ".tuning._result",
+    "workloads": ".tuning._workloads",
 }
 
 

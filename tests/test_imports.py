@@ -19,6 +19,7 @@ LAYERS = [
     "comparison",
     "feature_study",
     "report",
+    "pytorch",
     "cli",
 ]
 

@@ -8,11 +8,14 @@ from .. import __version__
 from ..tuning._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, SearchOptions, narrow
 from . import _flags as flags
 from ._compare import compare, report
+from ._export import export
 from ._profile_features import profile_features
 from ._profile_kernel import profile_kernel
 from ._record import record
 from ._reply import DONE, FAILED, INTERRUPTED, Reply
 from ._stage_files import Csv, Trace, require_distinct_and_writable, write_stages
+from ._workloads import Dim, parse_dims
+from ._workloads import workloads as list_workloads
 
 app = typer.Typer(
     add_completion=False,
@@ -43,6 +46,7 @@ def tune(
     dtype: flags.Dtype = None,
     accumulate: flags.Accumulate = None,
     out_dtype: flags.OutDtype = None,
+    dim: Dim = None,
     device: flags.Device = "auto",
     trials: flags.Trials = DEFAULT_TRIALS,
     time: flags.Time = None,
@@ -93,7 +97,7 @@ def tune(
         [workload, records_path(db), device.partition(":")[2]], csv=csv, trace=trace
     )
     timer = StageTimer() if profile or csv or trace else None
-    workloads = expand(Workload(workload, dtype, accumulate, out_dtype))
+    workloads = expand(Workload(workload, dtype, accumulate, out_dtype), parse_dims(dim))
     summary = tune_each(workloads, choose_evaluator(device, jobs), options, db, timer)
     if timer:
         write_stages(timer.stages, csv, trace)
@@ -136,6 +140,7 @@ def check(
     dtype: flags.Dtype = None,
     accumulate: flags.Accumulate = None,
     out_dtype: flags.OutDtype = None,
+    dim: Dim = None,
     device: flags.Device = "auto",
     samples: flags.Samples = DEFAULT_SAMPLES,
     intrinsic: flags.Intrinsic = None,
@@ -159,6 +164,7 @@ def check(
         dtype=dtype,
         accumulate=accumulate,
         out_dtype=out_dtype,
+        dim=parse_dims(dim),
         device=device,
         samples=samples,
         intrinsic=intrinsic,
@@ -204,6 +210,7 @@ def bench(
     suite: flags.Suite,
     only: flags.Only = None,
     dtype: flags.Dtype = None,
+    dim: Dim = None,
     device: flags.Device = "auto",
     trials: flags.Trials = DEFAULT_TRIALS,
     time: flags.Time = None,
@@ -231,6 +238,7 @@ def bench(
         suite,
         only=flags.split_list(only),
         dtype=dtype,
+        dim=parse_dims(dim),
         device=device,
         trials=trials,
         time=time,
@@ -249,6 +257,8 @@ def bench(
     return Reply(summary, print_bench, FAILED if summary["failed_cases"] else DONE)
 
 
+app.command("workloads")(list_workloads)
+app.command()(export)
 app.command()(profile_features)
 app.command()(profile_kernel)
 app.command()(record)

@@ -1,11 +1,67 @@
-"""The results of the commands that only look: `mappings`, `intrinsics`, `show` and `doctor`."""
+"""The results of `workloads`, `mappings`, `intrinsics`, `show`, `export` and `doctor`."""
 
+import shlex
 import sys
 from typing import Any
 
+from ..core._printable import printable
 from ._terminal import figure, print_facts, print_notes, print_table
 
 _MOST_SHAPES_LISTED = 4
+
+
+def print_workloads(listing: dict[str, Any]) -> None:
+    workloads = listing["workloads"]
+    print_table(
+        [">count", "workload", "dtype", "layers"],
+        ([each["count"], each["workload"], each["dtype"], _first(each["layers"])] for each in workloads),
+    )
+    print(f"Workloads: {len(workloads)}. Layers: {sum(each['count'] for each in workloads)}.")
+    _print_skipped("Skipped", listing)
+
+
+def print_compilation(summary: dict[str, Any]) -> None:
+    """Of one graph under torch.compile."""
+    workloads = summary["workloads"]
+    print(
+        f"Layers of this graph that amos runs: {sum(each['count'] for each in workloads)} ({summary['seconds']:.1f} s)"
+    )
+    if workloads:
+        print_table(
+            [">count", "workload", "dtype", ">us", "latency", "kernel from", "layers"],
+            (
+                [
+                    *(each[key] for key in ("count", "workload", "dtype")),
+                    figure(each["latency_us"]),
+                    *(each[key] for key in ("latency_source", "origin")),
+                    _first(each["layers"]),
+                ]
+                for each in workloads
+            ),
+        )
+    _print_skipped("Left to PyTorch", summary)
+
+
+def _print_skipped(title: str, listing: dict[str, Any]) -> None:
+    if listing["skipped"]:
+        print(f"\n{title}")
+        print_table(
+            [">count", "operator", "reason", "layers"],
+            (
+                [
+                    each["count"],
+                    printable(each["operator"]),
+                    printable(each["reason"]),
+                    _first(each["layers"]),
+                ]
+                for each in listing["skipped"]
+            ),
+        )
+    print_notes(listing["notes"])
+
+
+def _first(names: list[str]) -> str:
+    return printable("".join(names[:1])) + ", ..." * (len(names) > 1)
 
 
 def print_mappings(listing: dict[str, Any]) -> None:
@@ -95,6 +151,21 @@ def print_explanation(shown: dict[str, Any]) -> None:
         ),
     )
     print_notes(shown["notes"])
+
+
+def print_export(exported: dict[str, Any]) -> None:
+    print(f"{exported['workload']} in {exported['dtype']}, for {exported['device']}")
+    verifier = (
+        "on the GPU" if exported["verified_by"] == "gpu" else "in the emulator; it has not run on a GPU"
+    )
+    print_facts(
+        [
+            ("source", exported["source"]),
+            ("header", exported["header"]),
+            ("build", shlex.join(exported["build"])),
+            ("verified", verifier),
+        ]
+    )
 
 
 def print_diagnosis(diagnosis: dict[str, Any]) -> None:
