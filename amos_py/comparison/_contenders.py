@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ..core._errors import InputError
 from ..search import STRATEGIES, EntryGenerator, make_strategy
 from ..tensorization_phases import CUDAScheduleGenerator
+from ..tuning._features import analytic_features
 
 _NEED_TORCH = ("pomo", "pomo-heron")
 
@@ -23,7 +24,7 @@ class Contender:
             self.strategy,
             generator.space,
             seed=seed,
-            features=generator.features,
+            features=analytic_features(generator, prior),
             prior=generator.predict_us if prior == "analytic" else None,
             options=self.settings,
         )

@@ -21,7 +21,7 @@ from ..search import EntryGenerator, make_strategy
 from ..search._entry_generator import Features
 from ..search._registry import departures
 from ..tensorization_phases import CUDAScheduleGenerator
-from ._features import choose_features
+from ._features import analytic_features, choose_features
 from ._options import SearchOptions
 from ._remote_strategy import RemoteStrategy
 
@@ -96,9 +96,9 @@ def _strategy(
 ) -> EntryGenerator:
     chosen = departures(options.strategy, options.features, options.cost_model)
     heeding = partial(_unless_abandoned, is_abandoned or threading.Event())
-    features: Features = partial(heeding, generator.features)
+    features: Features = partial(heeding, analytic_features(generator, options.prior))
     if "features" in chosen:
-        extraction = choose_features(generator, chosen["features"])
+        extraction = choose_features(generator, chosen["features"], options.prior)
         features = replace(extraction, extract=partial(_by_batches, partial(heeding, extraction.extract)))
     return make_strategy(
         options.strategy,
