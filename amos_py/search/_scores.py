@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,20 @@ _FEWEST_TRIALS = 8
 _FAILURE_SLOWDOWN = 2.0  # over the slowest success
 
 
+class Lesson(NamedTuple):
+    """The trials of one task, as a cost model is fitted to them."""
+
+    vectors: np.ndarray
+    log_priors: np.ndarray
+    log_latencies: np.ndarray
+
+
 class Scores:
     """A score is the logarithm of a predicted latency. It is the prior's until the model has been fitted."""
 
     def __init__(self, features: Features, prior: Prior | None, model: CostModel) -> None:
         self.configs: list[Config] = []
+        self.lessons: Sequence[Lesson] = ()  # of related tasks, from which it learns too
         self._features = features
         self._prior = prior
         self._model = model
@@ -52,14 +62,23 @@ class Scores:
 
     def learn(self, latencies_us: Mapping[Config, float | None]) -> None:
         successes = [latency for latency in latencies_us.values() if latency]
-        if len(successes) < _FEWEST_TRIALS or len(latencies_us) == self._fitted_trials:
+        lent = sum(len(each.vectors) for each in self.lessons)
+        if len(successes) + lent < _FEWEST_TRIALS or len(latencies_us) + lent == self._fitted_trials:
             return
-        configs = list(latencies_us)
-        measured = np.log([latencies_us[config] or _FAILURE_SLOWDOWN * max(successes) for config in configs])
-        vectors = self.vectors(configs)
+        lessons = [self.lesson(latencies_us)] if successes else []
+        # A relative's times are scaled so that its best equals ours. The prior's error stays as it was.
+        for vectors, priors, measured in self.lessons:
+            shift = math.log(min(successes, default=1.0)) - measured.min()
+            lessons.append(Lesson(vectors, priors + shift if self._prior else priors, measured + shift))
         with stage("train"):
-            self._model.fit(vectors, self._prior_scores(configs), measured)
-        self._fitted_trials = len(configs)
+            self._model.fit(*map(np.concatenate, zip(*lessons, strict=True)))
+        self._fitted_trials = len(latencies_us) + lent
+
+    def lesson(self, latencies_us: Mapping[Config, float | None]) -> Lesson:
+        """At least one of them must have passed."""
+        configs, slowest_us = list(latencies_us), max(filter(None, latencies_us.values()))
+        measured = np.log([latencies_us[config] or _FAILURE_SLOWDOWN * slowest_us for config in configs])
+        return Lesson(self.vectors(configs), self._prior_scores(configs), measured)
 
     def _add(self, configs: list[Config]) -> None:
         features, prior = self._features, self._prior

@@ -36,7 +36,11 @@ class _Abandoned(BaseException):
 
 class Proposer:
     def __init__(
-        self, generator: CUDAScheduleGenerator, options: SearchOptions, has_spare_core: bool = False
+        self,
+        generator: CUDAScheduleGenerator,
+        options: SearchOptions,
+        has_spare_core: bool = False,
+        remote: Callable[..., RemoteStrategy] = RemoteStrategy,
     ) -> None:
         self._is_abandoned = threading.Event()
         # Made here in any case, so that a bad option is refused at once.
@@ -46,11 +50,16 @@ class Proposer:
         # A user's own code stays where its prints and breakpoints work.
         is_ours = type(self._strategy).__module__.startswith("amos_py.search.strategies.")
         if has_spare_core and is_ours and ":" not in f"{options.features}{options.cost_model}":
-            self._strategy = RemoteStrategy(partial(_strategy, generator, options), self._timer)
+            self._strategy = remote(partial(_strategy, generator, options), self._timer)
             self._turn, self._timer = contextlib.nullcontext(), None  # its worker does the timing
         self._untold: list[Trial] = []
         self.pending: Future[list[Config]] | None = None
         self.seconds = 0.0
+
+    @property
+    def strategy(self) -> EntryGenerator | RemoteStrategy:
+        """Not to be touched while a proposal is pending."""
+        return self._strategy
 
     def tell(self, trial: Trial) -> None:
         """The strategy hears of it before its next proposal."""

@@ -70,8 +70,8 @@ def _lease() -> "_Worker":
 class _Worker:
     """It has a thread to itself, because Linux ends a process with the thread that started it."""
 
-    def __init__(self) -> None:
-        self._process = WorkerProcess(_Searcher)
+    def __init__(self, server: type | None = None) -> None:
+        self._process = WorkerProcess(server or _Searcher)
         self._requests: queue.SimpleQueue[tuple[tuple[Any, ...], Future[Any]] | None] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name="amos-search-worker", daemon=True).start()
 
