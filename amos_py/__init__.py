@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .pytorch._backend import torch_backend
     from .runtime._export import export
     from .runtime._kernel import Kernel
-    from .tuning._api import bench, check, load, mappings, tune
+    from .tuning._api import bench, check, load, mappings, tune, tune_network
     from .tuning._result import TuneResult
     from .tuning._workloads import workloads
 
@@ -29,13 +29,14 @@ __all__ = [
     "pack",
     "torch_backend",
     "tune",
+    "tune_network",
     "unpack",
     "workloads",
 ]
 
 # Each is imported on first use, so that importing the package costs nothing.
 _HOMES = {
-    **dict.fromkeys(("bench", "check", "load", "mappings", "tune"), ".tuning._api"),
+    **dict.fromkeys(("bench", "check", "load", "mappings", "tune", "tune_network"), ".tuning._api"),
     **dict.fromkeys(("pack", "unpack"), ".operators._arrays"),
     "torch_backend": ".pytorch._backend",
     "export": ".runtime._export",

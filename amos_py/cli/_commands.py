@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that --help answers at once."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -48,8 +49,9 @@ def tune(
     out_dtype: flags.OutDtype = None,
     dim: Dim = None,
     device: flags.Device = "auto",
-    trials: flags.Trials = DEFAULT_TRIALS,
+    trials: flags.TuneTrials = None,
     time: flags.Time = None,
+    scheduler: flags.Scheduler = None,
     strategy: flags.Strategy = "auto",
     settings: flags.Set = None,
     prior: flags.Prior = "analytic",
@@ -78,11 +80,12 @@ def tune(
     from ..tuning._device_choice import choose_evaluator
     from ..tuning._stored import records_path
     from ..tuning._tune_many import tune_each
+    from ..tuning._tune_shared import tune_shared
     from ..tuning._workloads import Workload, expand
 
     narrowing = narrow(intrinsic, rule, strict, flags.parse_fixes(fix))
     options = SearchOptions(
-        trials,
+        DEFAULT_TRIALS if trials is None else trials,
         time,
         strategy,
         flags.parse_settings(settings),
@@ -92,13 +95,17 @@ def tune(
         narrowing,
         features,
         cost_model,
+        scheduler,
     )
     require_distinct_and_writable(
         [workload, records_path(db), device.partition(":")[2]], csv=csv, trace=trace
     )
     timer = StageTimer() if profile or csv or trace else None
     workloads = expand(Workload(workload, dtype, accumulate, out_dtype), parse_dims(dim))
-    summary = tune_each(workloads, choose_evaluator(device, jobs), options, db, timer)
+    if scheduler is not None and trials is None:
+        options = replace(options, trials=DEFAULT_TRIALS * len(workloads))
+    tune_all = tune_each if scheduler is None else tune_shared
+    summary = tune_all(workloads, choose_evaluator(device, jobs), options, db, timer)
     if timer:
         write_stages(timer.stages, csv, trace)
     status = INTERRUPTED if summary["interrupted"] else FAILED if summary["skipped"] else DONE

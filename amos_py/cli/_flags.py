@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..core._errors import InputError
+from ..tuning._options import DEFAULT_TRIALS
 
 
 def _option(name: str, value: str | None, text: str) -> object:
@@ -39,6 +40,23 @@ Fix = Annotated[
 
 Trials = Annotated[int, _option("trials", "N", "For each workload. With 0, the analytic model picks.")]
 Time = Annotated[float | None, _option("time", "SECONDS", "Stop sooner, after this long on a workload.")]
+TuneTrials = Annotated[
+    int | None,
+    _option(
+        "trials",
+        "N",
+        f"For each workload; {DEFAULT_TRIALS} by default. With 0, the analytic model picks. See also --scheduler.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    _option(
+        "scheduler",
+        "NAME",
+        "round-robin, gradient, gta or familyseer. --trials and --time are then for all the workloads together, "
+        f"and --trials is by default {DEFAULT_TRIALS} times their number.",
+    ),
+]
 Strategy = Annotated[
     str,
     _option(

@@ -26,9 +26,38 @@ def print_tuning(summary: dict[str, Any]) -> None:
         print_facts(_task_facts(task))
     for case in summary["skipped"]:
         print(f"{case['workload']} in {case['dtype']} was not tuned: {case['reason']}")
+    if "scheduler" in summary:
+        _print_network(summary)
     if summary["latency_source"] == "predicted":
         print(f"The latency is predicted by a model of the {summary['device']}: nothing ran on a GPU.")
     print_notes(note for task in summary["tasks"] for note in task["notes"])
+
+
+def _print_network(summary: dict[str, Any]) -> None:
+    tasks, total_us = summary["tasks"], summary["network_latency_us"]
+    print()
+    print_table(
+        ["workload", "dtype", ">count", ">trials", ">us", ">share"],
+        (
+            [
+                *(task[key] for key in ("workload", "dtype", "count", "trials")),
+                figure(task["best"]["latency_us"]),
+                f"{task['count'] * task['best']['latency_us'] / total_us:.0%}",
+            ]
+            for task in tasks
+        ),
+    )
+    layers = _layers(sum(task["count"] for task in tasks), [*tasks, *summary["skipped"]])
+    print(
+        f"\nNetwork latency: {total_us:.2f} us {summary['latency_source']}, summed over {layers}. "
+        f"{summary['scheduler']} shared {sum(task['trials'] for task in tasks)} trials "
+        f"of {summary['trial_limit']} among them."
+    )
+
+
+def _layers(summed: int, workloads: list[dict[str, Any]]) -> str:
+    total = sum(each["count"] for each in workloads)
+    return f"{'' if summed == total else f'only {summed} of '}{total} layer{'s' * (total != 1)}"
 
 
 def _task_facts(task: dict[str, Any]) -> list[tuple[str, object]]:
@@ -80,16 +109,23 @@ def print_bench(summary: dict[str, Any]) -> None:
         "speedup": "vendor/ours",
     }
     columns |= {key: title for key, title in optional.items() if any(case.get(key) for case in cases)}
+    has_counts = any(case["count"] != 1 for case in cases)
+    labels = ["group", "workload", "dtype", *[">count"] * has_counts]
     print_table(
-        ["group", "workload", "dtype", *(f">{title}" for title in columns.values())],
+        [*labels, *(f">{title}" for title in columns.values())],
         (
-            [case["group"], case["workload"], case["dtype"], *(figure(case.get(key)) for key in columns)]
+            [*(case[label.lstrip(">")] for label in labels), *(figure(case.get(key)) for key in columns)]
             for case in cases
         ),
     )
     print(f"\nVendor time / our time, geometric mean, measured on {summary['device']}")
     means = [*(pair for pair in summary["groups"].items() if pair[0]), ("all", summary["geomean"])]
     print_facts((group, figure(mean)) for group, mean in means)
+    if has_counts and (weighted := summary["weighted"]):
+        print(
+            f"Summed over {_layers(weighted['layers'], cases)}: ours {weighted['ours_us']:.2f} us, "
+            f"the vendor's {weighted['vendor_us']:.2f} us, {weighted['speedup']:.2f}x."
+        )
     if summary["untuned_share"]:
         print(f"The analytic pick reaches {summary['untuned_share']:.2f} of the tuned speed.")
     if summary["triton_speedup"]:

@@ -19,6 +19,7 @@ from ._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, FilePath, Fixes, SearchOp
 from ._result import TuneResult
 from ._stored import records_path, require_winner, stored_kernel
 from ._tune import tune_one
+from ._tune_shared import tune_shared
 from ._workloads import Workload, expand, read_cases
 
 
@@ -67,6 +68,49 @@ def tune(
         request = Workload(workload, dtype, accumulate, out_dtype, inputs)
         result = tune_one(request, evaluator, records, options, timer, progress=progress)
     return replace(result, profile=as_data(timer.stages)) if timer else result
+
+
+def tune_network(
+    source: FilePath,
+    *,
+    scheduler: str = "gradient",
+    dtype: str | None = None,
+    accumulate: str | None = None,
+    out_dtype: str | None = None,
+    dim: Mapping[str, int] | None = None,
+    device: str = "auto",
+    trials: int | None = None,
+    time: float | None = None,
+    strategy: str = "auto",
+    set: Mapping[str, object] | None = None,
+    prior: str = "analytic",
+    features: str | None = None,
+    cost_model: str | None = None,
+    intrinsic: str | None = None,
+    rule: str = "all",
+    strict: bool = False,
+    fix: Fixes | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    fresh: bool = False,
+    db: FilePath | None = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Tune the workloads of a file or a built-in network, with `trials` and `time` for them all together.
+
+    Returns what `amos tune --scheduler --json` prints. Ctrl-C raises KeyboardInterrupt as usual.
+    """
+    settings = {key: str(value) for key, value in (set or {}).items()}
+    narrowing = narrow(intrinsic, rule, strict, fix)
+    workloads = expand(Workload(source, dtype, accumulate, out_dtype), dim)
+    trials = DEFAULT_TRIALS * len(workloads) if trials is None else trials
+    options = SearchOptions(
+        trials, time, strategy, settings, prior, seed, fresh, narrowing, features, cost_model, scheduler
+    )
+    summary = tune_shared(workloads, choose_evaluator(device, jobs), options, db, progress=progress)
+    if summary["interrupted"]:
+        raise KeyboardInterrupt
+    return summary
 
 
 def load(

@@ -77,6 +77,7 @@ def bench_cases(
         for position, case in enumerate(cases):
             case_started = time.perf_counter()
             row: dict[str, Any] = {"group": case.group, "workload": case.workload, "dtype": case.dtype}
+            row["count"] = case.count
             rows.append(row)
             row |= dict.fromkeys((*_FIGURES, "error"))
             try:
@@ -166,7 +167,19 @@ def _fill_row(
 
 def _totals(rows: list[dict[str, Any]]) -> dict[str, Any]:
     searched = [row for row in rows if row.get("new_trials")]
+    compared = [row for row in rows if row["speedup"]]
+    ours_us, vendor_us = (
+        sum(row["count"] * row[key] for row in compared) for key in ("ours_us", "vendor_us")
+    )
     return {
+        "weighted": {
+            "layers": sum(row["count"] for row in compared),
+            "ours_us": ours_us,
+            "vendor_us": vendor_us,
+            "speedup": _ratio(vendor_us, ours_us),
+        }
+        if compared
+        else None,
         "geomean": _geomean(rows, "speedup"),
         "groups": {
             group: _geomean([row for row in rows if row["group"] == group], "speedup")

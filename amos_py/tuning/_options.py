@@ -55,6 +55,7 @@ class SearchOptions:
     narrowing: Narrowing = field(default_factory=Narrowing)
     features: str | None = None  # None leaves it to the strategy, as for the next
     cost_model: str | None = None
+    scheduler: str | None = None  # with one, `trials` and `seconds` are for all the workloads together
 
     def __post_init__(self) -> None:
         require_integer("trials", self.trials, least=0)

@@ -15,11 +15,15 @@ from ..core._trial import Trial
 from ..runtime._outcome import Outcome
 from ..search import make_strategy
 from ..search._records import Run, Stop, Winner
+from ..search._scores import Lesson
 from ..tensorization_phases import CUDAScheduleGenerator
+from ._crew import Crew, HostedStrategy
 from ._evaluator import Evaluator, Finalist, trial_of
+from ._family import lend
 from ._interpreter import search_settings
 from ._options import SearchOptions
 from ._proposer import Proposer
+from ._remote_strategy import RemoteStrategy
 
 # A strategy takes about as long to propose one candidate as to propose a batch.
 MIN_BATCH, MAX_BATCH = 16, 32
@@ -29,7 +33,7 @@ JOBS_TO_SPARE_A_CORE = 6  # so many workers outrun a strategy that shares their 
 HOPELESS_AFTER_FAILURES = 32
 TRIALS_PER_FINALIST = 8  # the leaders of a short search lie too far apart for noise to matter
 FINAL_ROUNDS = 8  # each round that every finalist fails is followed by another, with the next best
-_POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05
 
 
 def find_analytic_picks(generator: CUDAScheduleGenerator, seed: int = 0) -> list[Config]:
@@ -41,16 +45,28 @@ def find_analytic_picks(generator: CUDAScheduleGenerator, seed: int = 0) -> list
 
 
 class Search:
-    """One sitting of a run. `advance` may be called again and again, with a growing budget."""
+    """One sitting of a run. `advance` may be called again and again, with a growing budget.
+
+    A loop over several searches calls `propose` and `collect` in its place.
+    """
 
     def __init__(
-        self, generator: CUDAScheduleGenerator, evaluator: Evaluator, run: Run, options: SearchOptions
+        self,
+        generator: CUDAScheduleGenerator,
+        evaluator: Evaluator,
+        run: Run,
+        options: SearchOptions,
+        crew: Crew | None = None,
     ) -> None:
-        self._generator = generator
+        self.generator = generator
         self._evaluator = evaluator
         self._run = run
         self._options = options
-        self._proposer = Proposer(generator, options, evaluator.jobs >= JOBS_TO_SPARE_A_CORE)
+        has_spare_core = evaluator.jobs >= JOBS_TO_SPARE_A_CORE
+        self._proposer = Proposer(generator, options, has_spare_core, crew.host if crew else RemoteStrategy)
+        self._asked = 0  # of the pending proposal
+        self.in_flight: dict[Future[Outcome], Config] = {}
+        self.is_used_up = False
         self._trials: dict[Config, Trial] = {}
         for trial in run.trials():
             if (config := generator.space.config(trial.schedule)) is not None:
@@ -78,10 +94,52 @@ class Search:
     def search_seconds(self) -> float:
         return self._proposer.seconds
 
-    def propose_ahead(self, trial_limit: int, in_flight: int = 0) -> None:
+    @property
+    def latencies_us(self) -> dict[Config, float | None]:
+        """In the order in which they finished; None for a failure."""
+        return {config: trial.latency_us for config, trial in self._trials.items()}
+
+    @property
+    def is_proposing(self) -> bool:
+        return self._proposer.pending is not None
+
+    @property
+    def under_way(self) -> int:
+        """The trials that have been asked for, and have not finished."""
+        return len(self.in_flight) + self._asked * self.is_proposing
+
+    @property
+    def awaited(self) -> list[Future[Any]]:
+        """Once one of them is done, `collect` has work to do."""
+        return [*self.in_flight, *filter(None, [self._proposer.pending])]
+
+    def propose(self, count: int, lessons: list[Lesson] | None) -> None:
+        """Have the strategy, which must be idle, begin on a batch. Its model also learns from `lessons`."""
+        if isinstance(strategy := self._proposer.strategy, HostedStrategy):
+            strategy.lessons = lessons
+        elif lessons is not None:
+            lend(strategy, lessons)
+        self._asked = count
+        self._proposer.ask(count)
+
+    def collect(self) -> bool:
+        """Submit a proposal that is ready, and record the finished trials. Returns whether there were any."""
+        if (configs := self._proposer.take()) is not None:
+            self.is_used_up = not configs
+            with stage("submit"):
+                self._submit(configs)
+        return self._record_finished()
+
+    def give_up(self) -> None:
+        """Drop its own trials, and no other search's."""
+        self.stop_proposing()
+        while self.in_flight:
+            self.in_flight.popitem()[0].cancel()
+
+    def propose_ahead(self, trial_limit: int) -> None:
         """Have the strategy begin on its next batch, if the budget has room for one."""
         batch_size = min(max(trial_limit // LEAST_ROUNDS, MIN_BATCH), MAX_BATCH)
-        if (room := trial_limit - self.trial_count - in_flight) > 0:
+        if (room := trial_limit - self.trial_count - len(self.in_flight)) > 0:
             self._proposer.ask(min(room, batch_size))
 
     def build_ahead(self) -> None:
@@ -89,35 +147,30 @@ class Search:
         proposal = self._proposer.pending
         if proposal and proposal.done() and not proposal.exception() and proposal is not self._built_ahead:
             self._built_ahead = proposal
-            self._evaluator.build_ahead(self._generator, proposal.result())
+            self._evaluator.build_ahead(self.generator, proposal.result())
 
     def advance(self, trial_limit: int, deadline: float | None, on_progress: Callable[[bool], None]) -> Stop:
         """Try schedules until the run holds `trial_limit`, or `time.perf_counter()` passes `deadline`.
 
         `on_progress` hears of finished trials, and whether the strategy has made its last proposal.
         """
-        in_flight: dict[Future[Outcome], Config] = {}
-        is_used_up = False
+        in_flight = self.in_flight = {}
+        self.is_used_up = False
         try:
             with search_settings:
                 while True:
-                    if not is_used_up and len(in_flight) <= IN_FLIGHT_PER_JOB * self._evaluator.jobs:
-                        self.propose_ahead(trial_limit, len(in_flight))
-                    awaited: list[Future[Any]] = [*in_flight, *filter(None, [self._proposer.pending])]
-                    if not awaited:
-                        return Stop.SPACE if is_used_up else Stop.TRIALS
+                    if not self.is_used_up and len(in_flight) <= IN_FLIGHT_PER_JOB * self._evaluator.jobs:
+                        self.propose_ahead(trial_limit)
+                    if not (awaited := self.awaited):
+                        return Stop.SPACE if self.is_used_up else Stop.TRIALS
                     # However short the time, a search ends with a kernel.
                     if deadline is not None and time.perf_counter() >= deadline and self._leaders:
                         return Stop.TIME
                     with stage("wait"):
-                        wait(awaited, _POLL_SECONDS, FIRST_COMPLETED)
-                    if (configs := self._proposer.take()) is not None:
-                        is_used_up = not configs
-                        with stage("submit"):
-                            self._submit(configs, in_flight)
-                    if self._record_finished(in_flight):
+                        wait(awaited, POLL_SECONDS, FIRST_COMPLETED)
+                    if self.collect():
                         with stage("report progress"):
-                            on_progress(is_used_up or self.trial_count + len(in_flight) >= trial_limit)
+                            on_progress(self.is_used_up or self.trial_count + len(in_flight) >= trial_limit)
         finally:
             if in_flight:
                 self._evaluator.cancel_pending()
@@ -129,7 +182,7 @@ class Search:
     def choose_winner(self, stopped_by: Stop) -> Winner:
         """Verify and time the best again. The least figure of a noisy search flatters its kernel."""
         if self._options.trials == 0:
-            picks = self.analytic_picks or find_analytic_picks(self._generator, self._options.seed)
+            picks = self.analytic_picks or find_analytic_picks(self.generator, self._options.seed)
             ranking, round_size = [config for config in picks if config not in self._trials], 1
         else:
             ranking = self._ranking(self._trials)
@@ -138,7 +191,7 @@ class Search:
         for start in range(0, min(len(ranking), FINAL_ROUNDS * round_size), round_size):
             configs = ranking[start : start + round_size]
             finalists = [self._finalist(config) for config in configs]
-            results = list(zip(configs, self._evaluator.confirm(self._generator, finalists), strict=True))
+            results = list(zip(configs, self._evaluator.confirm(self.generator, finalists), strict=True))
             _merge_stages(results)
             rejected += self._record([(config, outcome) for config, outcome in results if outcome.failure])
             winners = [
@@ -159,11 +212,11 @@ class Search:
         if not self._leaders:
             return None
         config = self._leaders[0]
-        program = self._programs.get(config) or generate(self._generator.plan(config))
+        program = self._programs.get(config) or generate(self.generator.plan(config))
         return self._as_winner(config, program, self._latency_us(config), Stop.INTERRUPT)
 
     def _as_winner(self, config: Config, program: Program, latency_us: float, stopped_by: Stop) -> Winner:
-        schedule = self._generator.space.schedule(config)
+        schedule = self.generator.space.schedule(config)
         return Winner(
             schedule=schedule,
             latency_us=latency_us,
@@ -175,15 +228,15 @@ class Search:
             stopped_by=stopped_by,
         )
 
-    def _submit(self, configs: list[Config], in_flight: dict[Future[Outcome], Config]) -> None:
+    def _submit(self, configs: list[Config]) -> None:
         if self._begins_with_analytic_picks and self.analytic_picks is None:
-            self.analytic_picks = sorted(configs, key=self._generator.predict_us)
+            self.analytic_picks = sorted(configs, key=self.generator.predict_us)
         for config in configs:
-            in_flight[self._evaluator.submit(self._generator, config)] = config
+            self.in_flight[self._evaluator.submit(self.generator, config)] = config
 
-    def _record_finished(self, in_flight: dict[Future[Outcome], Config]) -> bool:
-        done = [future for future in in_flight if future.done()]
-        if results := [(in_flight.pop(future), future.result()) for future in done]:
+    def _record_finished(self) -> bool:
+        done = [future for future in self.in_flight if future.done()]
+        if results := [(self.in_flight.pop(future), future.result()) for future in done]:
             with stage("record"):
                 _merge_stages(results)
                 self._record(results)
@@ -194,7 +247,7 @@ class Search:
     def _record(self, results: Sequence[tuple[Config, Outcome]]) -> list[Trial]:
         if not results:
             return []
-        trials = [trial_of(self._generator.space.schedule(config), outcome) for config, outcome in results]
+        trials = [trial_of(self.generator.space.schedule(config), outcome) for config, outcome in results]
         self._run.add_trials(trials, time.perf_counter() - self._clock_origin)
         for (config, outcome), trial in zip(results, trials, strict=True):
             if config not in self._trials:

@@ -44,6 +44,8 @@ def run_key(options: SearchOptions) -> RunKey:
     steering: dict[str, object] = {"set": dict(options.settings)} if options.settings else {}
     if options.prior != "analytic":
         steering["prior"] = options.prior
+    if options.scheduler:
+        steering["scheduler"] = options.scheduler
     steering |= departures(options.strategy, options.features, options.cost_model)
     return RunKey(GENERATOR_VERSION, options.strategy, options.seed, steering, narrowing)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +15,7 @@ from ..operators import Operator
 from ..operators._undefined import require_defined
 from ..runtime._kernel import Kernel
 from ..search._records import Records, Stop, Winner
+from ._crew import Crew
 from ._evaluator import Evaluator
 from ._options import SearchOptions
 from ._progress import progress_bar
@@ -25,11 +27,24 @@ from ._workloads import Workload
 MOST_TIME_FOR_FINALS = 0.3  # as a share of --time
 
 
+def search_seconds(seconds: float | None, finals_seconds: float) -> float:
+    """The part of --time that is not kept back for the finals."""
+    return math.inf if seconds is None else seconds - min(finals_seconds, MOST_TIME_FOR_FINALS * seconds)
+
+
 class Tuning:
-    """Making one starts its strategy in the background, so the next may be made while this one ends."""
+    """Making one starts its strategy in the background, so the next may be made while this one ends.
+
+    With a crew it waits instead: its caller drives `search`, and then calls `conclude` or `best_so_far`.
+    """
 
     def __init__(
-        self, workload: Workload, evaluator: Evaluator, records: Records, options: SearchOptions
+        self,
+        workload: Workload,
+        evaluator: Evaluator,
+        records: Records,
+        options: SearchOptions,
+        crew: Crew | None = None,
     ) -> None:
         started = time.perf_counter()
         self.operator: Operator = workload.operator()
@@ -42,40 +57,56 @@ class Tuning:
         )
         self._search: Search | None = None
         self._stored_winner = self._run.winner()
-        if not _is_complete(self._stored_winner, len(self._run.trials()), options.trials):
+        if crew or not _is_complete(self._stored_winner, len(self._run.trials()), options.trials):
             require_defined(self.operator)
             evaluator.start()
             generator = evaluator.generator(self.operator, options.narrowing)
-            self._search = Search(generator, evaluator, self._run, options)
-            self._search.propose_ahead(options.trials)
-        self._stage_seconds = {"set_up": time.perf_counter() - started}
+            self._search = Search(generator, evaluator, self._run, options, crew)
+            if not crew:
+                self._search.propose_ahead(options.trials)
+        self.own_seconds = time.perf_counter() - started  # so far
+        self._stage_seconds = {"set_up": self.own_seconds}
+
+    @property
+    def search(self) -> Search:
+        assert self._search is not None
+        return self._search
 
     def finish(self, *, progress: bool, when_idle: Callable[[], None] = lambda: None) -> TuneResult:
         """Raises TuningInterrupted on Ctrl-C, once there is a best so far.
 
         `when_idle` is called, perhaps often, once the strategy has made its last proposal.
         """
-        started = time.perf_counter() - self._stage_seconds["set_up"]
+        started = time.perf_counter() - self.own_seconds
         search = self._search
         if search is None:
             assert self._stored_winner is not None
             return self._result(self._stored_winner, started)
         try:
-            stopped_by = self._advance(search, started, progress, when_idle)
-            finals_started = time.perf_counter()
-            with stage("finals"):
-                winner = search.choose_winner(stopped_by)
-                self._run.add_winner(winner)
-            self._stage_seconds["finals"] = time.perf_counter() - finals_started
+            winner = self._hold_finals(self._advance(search, started, progress, when_idle))
         except KeyboardInterrupt:
-            # There is no time for finals, so the leader is stored only if its trial has verified it.
-            leader, is_verified = search.leader_as_winner(), self._evaluator.verifies_trials
-            if leader is None:
+            self.own_seconds = time.perf_counter() - started
+            if (result := self.best_so_far()) is None:
                 raise
-            if is_verified:
-                self._run.add_winner(leader)
-            raise TuningInterrupted(self._result(leader, started, verified=is_verified)) from None
+            raise TuningInterrupted(result) from None
         return self._result(winner, started)
+
+    def conclude(self, stopped_by: Stop) -> TuneResult:
+        started = time.perf_counter() - self.own_seconds
+        stopped_by = Stop.SPACE if self.search.is_used_up else stopped_by
+        return self._result(self._standing_winner() or self._hold_finals(stopped_by), started)
+
+    def best_so_far(self) -> TuneResult | None:
+        """There is no time for finals, so the leader is stored only if its trial has verified it."""
+        started = time.perf_counter() - self.own_seconds
+        if self._options.scheduler and (winner := self._standing_winner()):
+            return self._result(winner, started)
+        leader, is_verified = self.search.leader_as_winner(), self._evaluator.verifies_trials
+        if leader is None:
+            return None
+        if is_verified:
+            self._run.add_winner(leader)
+        return self._result(leader, started, verified=is_verified)
 
     def build_ahead(self) -> None:
         if self._search:
@@ -94,11 +125,21 @@ class Tuning:
             tuning._search.analytic_picks = self._search.analytic_picks
         return tuning.finish(progress=False)
 
+    def _standing_winner(self) -> Winner | None:
+        """The stored one, if it came out of the very same trials."""
+        return self._stored_winner if _is_complete(self._stored_winner, self.search.trial_count, 0) else None
+
+    def _hold_finals(self, stopped_by: Stop) -> Winner:
+        started = time.perf_counter()
+        with stage("finals"):
+            winner = self.search.choose_winner(stopped_by)
+            self._run.add_winner(winner)
+        self._stage_seconds["finals"] = time.perf_counter() - started
+        return winner
+
     def _advance(self, search: Search, started: float, progress: bool, when_idle: Callable[[], None]) -> Stop:
-        options, deadline = self._options, None
-        if options.seconds is not None:
-            kept_back = min(self._evaluator.finals_seconds, MOST_TIME_FOR_FINALS * options.seconds)
-            deadline = started + options.seconds - kept_back
+        options = self._options
+        deadline = started + search_seconds(options.seconds, self._evaluator.finals_seconds)
         counted = search.trial_count
         shown = progress and counted < options.trials
         with progress_bar(self.operator.name, options.trials, "trial", shown=shown, initial=counted) as bar:

@@ -33,7 +33,7 @@ def tune_each(
             try:
                 results.append(tune_one(workload, evaluator, records, options, timer, progress=True))
             except AmosError as error:
-                skipped.append({"workload": workload.source, "dtype": workload.dtype, "reason": str(error)})
+                skipped.append(skipped_entry(workload, error))
                 if len(skipped) == len(workloads):
                     raise
             except KeyboardInterrupt as interrupt:
@@ -43,6 +43,21 @@ def tune_each(
                     raise
                 is_interrupted = True
                 break
+    return summarise(results, skipped, evaluator, started, is_interrupted, timer)
+
+
+def skipped_entry(workload: Workload, reason: object) -> dict[str, Any]:
+    return {"workload": workload.source, "dtype": workload.dtype, "reason": str(reason)}
+
+
+def summarise(
+    results: Sequence[TuneResult],
+    skipped: list[dict[str, Any]],
+    evaluator: Evaluator,
+    started: float,
+    is_interrupted: bool,
+    timer: StageTimer | None,
+) -> dict[str, Any]:
     return {
         "device": evaluator.device.name,
         "latency_source": str(evaluator.source),
