@@ -158,7 +158,8 @@ def print_cases(study: Study) -> None:
     columns |= {"ours_us": f"{study['latency_source']} us", "tflops": "TFLOP/s", "floor_us": "floor us"}
     if any("vendor_us" in case for case in study["cases"]):
         columns |= {"vendor_us": "PyTorch us", "speedup": "PyTorch / ours"}
-    print(f"fp16, at most {study['trials']} trials a case, {caption(study)}\n")
+    most = max(case.get("trials", 0) for case in study["cases"])  # a resumed run may hold more than was asked for
+    print(f"fp16, at most {max(most, study['trials'])} trials a case, {caption(study)}\n")
     print(
         markdown_table(
             list(columns.values()), ([case.get(key) for key in columns] for case in study["cases"])
