@@ -10,19 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ..core._errors import InputError
-from ..core._files import require_writable
 from ..tuning._options import Narrowing, narrow
 from . import _flags as flags
-from ._reply import DONE, INTERRUPTED, Reply
+from ._reply import DONE, FAILED, INTERRUPTED, Reply
+from ._stage_files import require_distinct_and_writable
 
 if TYPE_CHECKING:
     from ..comparison._arenas import Arena
-
-_STAND_IN_WORKLOAD, _STAND_IN_DEVICE = "dense:m=512,n=768,k=768", "model:h100"
-_STAND_IN_NOTE = (
-    "This release holds no measured space, so the strategies searched a model of the card. "
-    "For a finding, record a space on a GPU with `amos record`, and name it with --spaces."
-)
 
 
 def _several(name: str, value: str, text: str) -> object:
@@ -96,16 +90,15 @@ def compare(
     names = flags.split_list(spaces)
     if device.strip().lower().startswith("replay:"):
         names, device = [*names, device.strip().partition(":")[2]], "auto"
-    _require_own_files([json_path, _path(csv), _path(html)], [_path(name) for name in names])
+    require_distinct_and_writable(names, out=json_path, csv=_path(csv), html=_path(html))
     narrowing = narrow(intrinsic, "all", False, flags.parse_fixes(fix))
-    arenas, notes = _choose_arenas(names, workload or [], device, dtype, narrowing, jobs)
-    # The model that stands in for the card is the prior itself, which would leave nothing to search for.
-    priors = list(dict.fromkeys(flags.split_list(prior))) or ["none" if notes else "analytic"]
+    arenas = _choose_arenas(names, workload or [], device, dtype, narrowing, jobs)
+    priors = list(dict.fromkeys(flags.split_list(prior))) or ["analytic"]
     options = _compare.CompareOptions(
         flags.split_list(strategies) or ["all"], baseline, priors, trials, batch, seeds, time, jobs
     )
     with empty_compile_cache() if any(arena.needs_gpu for arena in arenas) else contextlib.nullcontext():
-        comparison = _compare.compare(arenas, options, notes)
+        comparison = _compare.compare(arenas, options)
     _file.save_comparison(comparison, json_path)
     if csv_path := _path(csv):
         _file.save_csv(comparison, csv_path)
@@ -113,7 +106,7 @@ def compare(
         from ..report._comparison_page import comparison_page
 
         comparison_page(comparison).write(html_path)
-    status = INTERRUPTED if comparison["stopped_by"] == "interrupt" else DONE
+    status = {"interrupt": INTERRUPTED, "error": FAILED}.get(comparison["stopped_by"], DONE)
     return Reply({**comparison, "file": str(json_path)}, print_comparison, status)
 
 
@@ -125,7 +118,7 @@ def report(
     from ..report._comparison_page import comparison_page
 
     source, target = _path(results) or latest_path(), Path(os.path.expanduser(out))
-    _require_own_files([target], [source])
+    require_distinct_and_writable([source], out=target)
     with blaming(source):
         page = comparison_page(load_comparison(source, baseline))
     page.write(target)
@@ -139,7 +132,7 @@ def _choose_arenas(
     dtype: str | None,
     narrowing: Narrowing,
     jobs: int | None,
-) -> tuple[list[Arena], list[str]]:
+) -> list[Arena]:
     from ..comparison._arenas import LiveArena, ReplayArena
     from ..recorded import shipped_names
     from ..tuning._device_choice import choose_evaluator
@@ -153,21 +146,11 @@ def _choose_arenas(
     arenas += [
         LiveArena(Workload(text, dtype), narrowing, choose_evaluator(device, jobs)) for text in workloads
     ]
-    if arenas := arenas or [each for each in map(ReplayArena, shipped_names()) if each.is_exhaustive]:
-        return arenas, []
-    return [LiveArena(Workload(_STAND_IN_WORKLOAD), narrowing, choose_evaluator(_STAND_IN_DEVICE))], [
-        _STAND_IN_NOTE
-    ]
+    arenas = arenas or [each for each in map(ReplayArena, shipped_names()) if each.is_exhaustive]
+    if not arenas:
+        raise InputError("this installation holds no recorded space; name --spaces or a --workload")
+    return arenas
 
 
 def _path(name: str | None) -> Path | None:
     return None if name is None else Path(os.path.expanduser(name))
-
-
-def _require_own_files(written: list[Path | None], read: list[Path | None]) -> None:
-    taken = {os.path.realpath(path) for path in read if path}
-    for path in filter(None, written):
-        require_writable(path)
-        if os.path.realpath(path) in taken:
-            raise InputError(f"{path} is named twice; give each output a file of its own")
-        taken.add(os.path.realpath(path))

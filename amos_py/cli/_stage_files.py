@@ -18,7 +18,7 @@ Trace = Annotated[
 ]
 
 
-def require_distinct_and_writable(inputs: Sequence[FilePath], **names: str | None) -> None:
+def require_distinct_and_writable(inputs: Sequence[FilePath], **names: FilePath | None) -> None:
     """Each keyword is a flag. None of them may name one of the command's `inputs`."""
     kept = {os.path.realpath(os.path.expanduser(each)) for each in inputs}
     flags: dict[str, str] = {}

@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from ..core._errors import InputError
+from ..core._errors import AmosError, InputError
 from ..tuning._emulator_pool import EmulatorPool
 from ..tuning._options import SearchOptions, require_integer
 from ..tuning._progress import progress_bar
@@ -45,10 +45,10 @@ class CompareOptions:
             SearchOptions(seconds=self.seconds, prior=prior)
 
 
-def compare(arenas: Sequence[Arena], options: CompareOptions, notes: Sequence[str] = ()) -> dict[str, Any]:
+def compare(arenas: Sequence[Arena], options: CompareOptions) -> dict[str, Any]:
     """What `amos compare --json` prints. Cut short, it keeps the seeds that every strategy has finished."""
     started = time.perf_counter()
-    contenders, left_out = choose_contenders(options.strategies)
+    contenders, notes = choose_contenders(options.strategies)
     baseline = _baseline(options.baseline, [each.label for each in contenders])
     if len({arena.name for arena in arenas}) < len(arenas):
         raise InputError("two of the spaces have one name; drop or rename one")
@@ -63,13 +63,16 @@ def compare(arenas: Sequence[Arena], options: CompareOptions, notes: Sequence[st
             for finished in each_seed:
                 logs += finished
                 seeds += 1
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, AmosError) as error:
         if not seeds:
             raise
         stopped_by = "interrupt"
+        if isinstance(error, AmosError):
+            stopped_by = "error"
+            notes.append(f"Seed {seeds} failed: {error}")
     if seeds < options.seeds:
         stopped_by = "time" if stopped_by == "seeds" else stopped_by
-        left_out.append(f"Only {seeds} of {options.seeds} seeds were finished.")
+        notes.append(f"Only {seeds} of {options.seeds} seeds were finished.")
     scored = [
         _score_arena(arena, [(entry, log) for at, entry, log in logs if at is arena]) for arena in arenas
     ]
@@ -81,7 +84,7 @@ def compare(arenas: Sequence[Arena], options: CompareOptions, notes: Sequence[st
         "seeds": seeds,
         "stopped_by": stopped_by,
         "seconds": round(time.perf_counter() - started, 1),
-        "notes": [*notes, *left_out],
+        "notes": notes,
         "spaces": [space for space, _ in scored],
         "runs": [run for _, runs in scored for run in runs],
     }

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from ..core._errors import InputError
+from ..operators._bounds import check_reads
 from ..operators._conditions import exact_division, guarded, split_guards
 from ..operators._expression import Expr, Var, apply, variables
 from ..operators._operator import Loop
@@ -25,7 +27,15 @@ class _Window:
 
 
 def has_phases(contraction: Contraction) -> bool:
-    return _find_window(contraction) is not None
+    """The split adds taps and positions, at which only the operand's own guards keep it inside its tensors."""
+    if _find_window(contraction) is None:
+        return False
+    split = split_phases(contraction)
+    try:
+        check_reads(split.a, split.extents)
+    except InputError:
+        return False
+    return True
 
 
 def split_phases(contraction: Contraction) -> Contraction:

@@ -9,12 +9,11 @@ from collections.abc import Mapping
 from ..core._errors import InputError
 from ..core._knobs import ParamGenerator, Value
 from ..core._space import Config
-from ..core._trial import Trial
 from ..operators._operator import Operator
 from ..operators._workload import Workload, read_workload
 from ..search._records import Records, Run, RunKey, Stop, TaskKey, Winner
 from ..tensorization_phases import GENERATOR_VERSION, CUDAScheduleGenerator
-from ._evaluator import Evaluator, Finalist
+from ._evaluator import Evaluator, Finalist, trial_of
 from ._options import Narrowing
 from ._stored import task_key
 from ._workloads import build_generator
@@ -95,17 +94,7 @@ class Adaptation:
             break
         key = RunKey(GENERATOR_VERSION, NEAREST_STRATEGY, 0, {}, {})
         run = records.open_run(task_key(self._operator, evaluator), key, fresh=True)
-        trials = [
-            Trial(
-                generator.space.schedule(config),
-                None if outcome.failure else outcome.latency_us,
-                outcome.failure,
-                outcome.reason,
-                outcome.compile_seconds,
-                outcome.run_seconds,
-            )
-            for config, outcome in outcomes.items()
-        ]
+        trials = [trial_of(generator.space.schedule(config), each) for config, each in outcomes.items()]
         run.add_trials(trials, 0.0)
         if winner:
             run.add_winner(winner)

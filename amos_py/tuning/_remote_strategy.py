@@ -9,7 +9,7 @@ from typing import Any
 from ..core._space import Config
 from ..core._stage_timer import StageTimer, TimedStage, recording, stage
 from ..core._trial import Trial
-from ..runtime._worker_process import WorkerProcess
+from ..runtime._worker_process import WorkerCrash, WorkerProcess
 from ..search import EntryGenerator
 from ._interpreter import search_settings
 
@@ -62,7 +62,9 @@ class RemoteStrategy:
 
 def _lease() -> "_Worker":
     try:
-        return _idle_workers.get_nowait()
+        while not (worker := _idle_workers.get_nowait()).is_running:
+            worker.close()  # a death between searches is no search's fault
+        return worker
     except queue.Empty:
         return _Worker()
 
@@ -73,16 +75,27 @@ class _Worker:
     def __init__(self) -> None:
         self._process = WorkerProcess(_Searcher)
         self._requests: queue.SimpleQueue[tuple[tuple[Any, ...], Future[Any]] | None] = queue.SimpleQueue()
+        self._is_closed = False
+        self._lock = threading.Lock()
         threading.Thread(target=self._serve, name="amos-search-worker", daemon=True).start()
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.is_running
 
     def propose(self, *arguments: Any) -> _Proposal:
         answer: Future[_Proposal] = Future()
-        self._requests.put((arguments, answer))
+        with self._lock:  # nobody would answer a request that followed `close`
+            if self._is_closed:
+                raise WorkerCrash("the worker has been closed")
+            self._requests.put((arguments, answer))
         return answer.result()
 
     def close(self) -> None:
         self._process.close()
-        self._requests.put(None)
+        with self._lock:
+            self._is_closed = True
+            self._requests.put(None)
 
     def _serve(self) -> None:
         while request := self._requests.get():

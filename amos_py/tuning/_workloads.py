@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from ..core._errors import InputError
 from ..core._printable import printable
@@ -12,10 +12,13 @@ from ..hw_abstraction._devices import Device
 from ..operators import Operator, from_te, parse_workload
 from ..operators._importers import read_network
 from ..operators._importers._built_in import built_in_name
+from ..operators._importers._network import Network
 from ..operators._suite import Case
 from ..tensorization_phases import CUDAScheduleGenerator, list_mappings
 from ._options import DEFAULT_DTYPE, FilePath, Narrowing
 from ._progress import say
+
+_NO_INPUTS = "`inputs` orders the placeholders of a tvm.te operator; leave it out here"
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,14 @@ class Workload:
             )
         if isinstance(self.source, str):
             if self.inputs is not None:
-                raise InputError("`inputs` orders the placeholders of a tvm.te operator; leave it out here")
+                raise InputError(_NO_INPUTS)
             return parse_workload(self.source, self.dtype or DEFAULT_DTYPE, self.accumulate, self.out_dtype)
         if self.accumulate or self.out_dtype:
             raise InputError("a tvm.te operator states its own accumulator and output types; cast it there")
         return from_te(self.source, dtype=self.dtype, inputs=self.inputs)
+
+
+_Counted = TypeVar("_Counted", Case, Workload)
 
 
 def names_a_file(source: object) -> bool:
@@ -68,7 +74,19 @@ def workloads(
 def read_cases(
     path: FilePath, dtype: str | None, only: Sequence[str] = (), dims: Mapping[str, int] | None = None
 ) -> list[Case]:
-    """Equal layers of a group are one case. What was skipped or assumed goes to standard error."""
+    """A suite has a case for each row. Elsewhere, equal layers of a group are one case."""
+    network = _read_aloud(path, dtype, dims)
+    groups = list(dict.fromkeys(layer.group for layer in network.layers))
+    for group in only:
+        if group not in groups:
+            raise InputError(f"{path} has no group {group!r}; choose from {', '.join(map(repr, groups))}")
+    layers = [layer for layer in network.layers if not only or layer.group in only]
+    cases = [Case(layer.group, layer.workload, layer.dtype, layer.count) for layer in layers]
+    return cases if network.is_suite else merged(cases)
+
+
+def _read_aloud(path: FilePath, dtype: str | None, dims: Mapping[str, int] | None) -> Network:
+    """What was skipped or assumed goes to standard error."""
     network = read_network(path, dtype, dims)
     skipped: dict[str, list[str]] = {}
     for (operator, reason), names in network.skipped.items():
@@ -77,28 +95,30 @@ def read_cases(
         say(printable(line))
     if not network.layers:
         raise InputError(f"{path} has no layer that can be tuned; `amos workloads` lists what it holds")
-    counts: Counter[tuple[str, str, str]] = Counter()
-    for layer in network.layers:
-        counts[layer.group, layer.workload, layer.dtype] += layer.count
-    groups = list(dict.fromkeys(group for group, _, _ in counts))
-    for group in only:
-        if group not in groups:
-            raise InputError(f"{path} has no group {group!r}; choose from {', '.join(map(repr, groups))}")
-    return [Case(*key, count) for key, count in counts.items() if not only or key[0] in only]
+    return network
 
 
 def expand(request: Workload, dims: Mapping[str, int] | None = None) -> list[Workload]:
-    """The workload itself, or each distinct one in the file or network that it names."""
+    """The workload itself, each row of the suite that it names, or each distinct layer of a network."""
     if not names_a_file(request.source):
         if dims:
             raise InputError("--dim gives sizes to a model or a network; a workload states its own")
         return [request]
-    counts: Counter[tuple[str, str]] = Counter()
-    for case in read_cases(request.source, request.dtype, dims=dims):
-        counts[case.workload, case.dtype] += case.count
-    return [
-        replace(request, source=text, dtype=dtype, count=count) for (text, dtype), count in counts.items()
+    if request.inputs is not None:
+        raise InputError(_NO_INPUTS)
+    network = _read_aloud(request.source, request.dtype, dims)
+    rows = [
+        replace(request, source=each.workload, dtype=each.dtype, count=each.count) for each in network.layers
     ]
+    return rows if network.is_suite else merged(rows)
+
+
+def merged(rows: Sequence[_Counted]) -> list[_Counted]:
+    """Rows that differ in their count alone become one, in the order of first use."""
+    counts: Counter[_Counted] = Counter()
+    for row in rows:
+        counts[replace(row, count=1)] += row.count
+    return [replace(row, count=count) for row, count in counts.items()]
 
 
 def build_generator(operator: Operator, device: Device, narrowing: Narrowing) -> CUDAScheduleGenerator:

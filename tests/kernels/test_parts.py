@@ -226,6 +226,21 @@ def test_no_halo_where_a_tap_moves_along_two_axes():
         plainest_plan(operator, halo=1, inline_a=1, **MMA)
 
 
+@pytest.mark.parametrize(("shift", "phases"), [(1, "whole"), (2, "split")])
+def test_no_phases_where_an_added_tap_would_leave_the_tensor(shift, phases):
+    x, w = te.placeholder((12, 32), "float16", "x"), te.placeholder((16, 3, 32), "float16", "w")
+    r, c = te.reduce_axis((0, 3), "r"), te.reduce_axis((0, 32), "c")
+
+    def element(p, j):
+        spread = p - r + shift
+        pixel = te.if_then_else(spread % 2 == 0, x[spread // 2, c].astype("float32"), 0.0)
+        return te.sum(pixel * w[j, r, c].astype("float32"), axis=[r, c])
+
+    plan = plainest_plan(from_te(te.compute((22, 16), element)), intrinsic="mma_fp16_fp32")
+    assert verify(plan) is None
+    assert plan.parts()["phases"] == phases
+
+
 def test_producers_and_consumers_of_a_users_operator_are_fused():
     x = te.placeholder((40, 70), "int8", "x")
     scale = te.placeholder((70,), "float32", "scale")

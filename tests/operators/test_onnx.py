@@ -120,6 +120,13 @@ def test_what_follows_a_product_is_its_epilogue(read, tail, epilogue, skipped):
     assert [each["operator"] for each in listing["skipped"]] == skipped
 
 
+def test_a_normalisation_after_a_residual_does_not_fold(read):
+    nodes = [node("Conv", "x w", "c"), node("Add", "c x", "s"), node("BatchNormalization", "s v v v v", "y")]
+    listing = read(build(nodes, {"x": (2, 8, 4, 4), "w": (8, 8, 1, 1), "v": (8,)}))
+    assert names(listing) == ["conv2d:n=2,c=8,h=4,w=4,k=8,r=1,s=1,epilogue=residual"]
+    assert [each["operator"] for each in listing["skipped"]] == ["BatchNormalization"]
+
+
 def test_sizes_that_the_graph_computes_and_weights_that_are_missing(tmp_path):
     nodes = [
         node("Conv", "x w", "c"),

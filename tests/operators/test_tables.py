@@ -54,6 +54,19 @@ def test_the_optional_columns_of_a_product(read):
     assert (only["dtype"], listing["notes"]) == ("bf16", ["Ignored the columns 'TFLOPS'."])
 
 
+def test_a_column_of_times_is_no_size(read):
+    listing = read("m,n,k,ms,ns\n1000,4096,64,0.5,500000\n")
+    assert counts(listing) == {UP: 1} and "Ignored the columns 'ms', 'ns'." in listing["notes"]
+
+
+@pytest.mark.parametrize("count", ["0", "n/a", "1.5"])
+def test_only_a_suite_may_hold_something_else_under_count(read, count):
+    listing = read(f"workload,count\n{UP},{count}\n")
+    assert counts(listing) == {UP: 1} and repr(count) in listing["notes"][0]
+    with pytest.raises(amos.InputError, match=r"row 2: .*count"):
+        read(f"m,n,k,count\n1,2,3,{count}\n")
+
+
 def test_a_topology_says_what_it_assumes(read):
     rows = "second,14,14,3,3,16,1,1,\nthird_DP,14,14,3,3,16,1,1,\n"
     listing = read(TOPOLOGY + rows, dim={"batch": 8}, dtype="int8")
@@ -125,8 +138,8 @@ def test_a_built_in_network_does_its_known_work(name, layers, billions):
 
 
 def test_tuning_gets_each_distinct_workload_once_with_its_count(tmp_path):
-    (tmp_path / "suite.csv").write_text(f'group,workload\na,"{UP}"\nb,"{UP}"\nb,"{DOWN}"\n')
-    expanded = expand(Workload(tmp_path / "suite.csv"))
+    (tmp_path / "table.csv").write_text("group,m,n,k\na,1000,4096,64\nb,1000,4096,64\nb,1000,64,4096\n")
+    expanded = expand(Workload(tmp_path / "table.csv"))
     assert [(each.source, each.count) for each in expanded] == [(UP, 2), (DOWN, 1)]
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from amos_py.cli import _compare as compare_command
+from amos_py import AmosError
 from amos_py.comparison import _compare
 from amos_py.comparison._run import finish_seconds
 from amos_py.comparison._statistics import difference, with_statistics
@@ -140,12 +140,12 @@ def test_live_each_schedule_is_measured_once_from_an_empty_cache(gpu, amos, smal
     assert (space["latency_source"], space["best_us"]) == ("measured", min(map(gpu.latency_us, gpu.retimed)))
 
 
-def test_by_default_it_takes_the_shipped_spaces_or_else_a_model(amos, space, tmp_path, monkeypatch):
-    monkeypatch.setattr(compare_command, "_STAND_IN_WORKLOAD", "dense:m=16,n=16,k=16")
+def test_by_default_it_takes_the_shipped_spaces(amos, space, tmp_path, monkeypatch):
     monkeypatch.setattr(_file, "SHIPPED_FOLDER", tmp_path / "shipped")
     command = ("compare", "--strategies", "random", *QUICK)
-    printed = amos(*command).out
-    assert "us, predicted" in printed and "do not rank" in printed and "no measured space" in printed
+    assert "no recorded space" in amos(*command, status=2).err
+    printed = amos(*command, "--workload", "dense:m=16,n=16,k=16", "--device", "model:h100").out
+    assert "us, predicted" in printed and "do not rank" in printed
     (tmp_path / "shipped").mkdir()
     shutil.copy(space, tmp_path / "shipped" / "whole.json.xz")
     amos("record", "dense:m=16,n=16,k=16", "--sample", 4, "--out", tmp_path / "shipped" / "sample.json.xz")
@@ -168,7 +168,8 @@ def test_without_torch_pomo_is_left_out_with_a_notice(amos, space, monkeypatch):
     )
 
 
-def test_cut_short_it_keeps_the_finished_seeds(amos, space, monkeypatch):
+@pytest.mark.parametrize(("cause", "status"), [(KeyboardInterrupt(), 130), (AmosError("it broke"), 1)])
+def test_cut_short_it_keeps_the_finished_seeds(amos, space, monkeypatch, cause, status):
     command = ("compare", "--spaces", space, "--strategies", "genetic,random", *QUICK, "--seeds", 4, "--json")
     timed = amos(*command, "--time", 1e-6)
     assert (timed["seeds"], timed["stopped_by"]) == (1, "time")
@@ -176,11 +177,12 @@ def test_cut_short_it_keeps_the_finished_seeds(amos, space, monkeypatch):
 
     def interrupted(arena, entry, *budget):
         if (entry.seed, entry.contender.label) == (2, "random"):
-            raise KeyboardInterrupt
+            raise cause
         return search(arena, entry, *budget)
 
     monkeypatch.setattr(_compare, "run_search", interrupted)
-    comparison = amos(*command, status=130)
+    comparison = amos(*command, status=status)
+    assert ("Seed 2 failed: it broke" in comparison["notes"]) == (status == 1)
     assert (comparison["seeds"], len(comparison["runs"])) == (2, 4) and Path(comparison["file"]).exists()
 
 
@@ -219,7 +221,7 @@ def test_bad_requests_are_refused_before_any_search(amos, space, tmp_path, monke
         (("--seeds", 0), "--seeds is 0"),
         (("--spaces", "nowhere"), "no recorded space 'nowhere'"),
         (("--fix", "stages=2"), "name a --workload"),
-        (("--csv", space), "named twice"),
+        (("--csv", space), "would overwrite"),
         (("--html", tmp_path / "missing" / "a.html"), "cannot write"),
     ]:
         assert cause in amos("compare", "--spaces", space, *flags, status=2).err

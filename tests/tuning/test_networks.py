@@ -32,6 +32,16 @@ def test_a_command_takes_the_sizes_of_a_network_and_merges_its_layers(gpu, tmp_p
     assert "no padding" in printed.err
 
 
+@pytest.mark.parametrize(("command", "key"), [("tune", "tasks"), ("bench", "cases")])
+def test_a_suite_gets_a_result_for_each_row(gpu, tmp_path, capsys, command, key):
+    rows = [f"dense:m={m},n=16,k=16" for m in (16, 16, 32, 16)]
+    (tmp_path / "suite.txt").write_text("\n".join(rows))
+    assert (
+        main([command, str(tmp_path / "suite.txt"), "--trials", "2", "--strategy", "random", "--json"]) == 0
+    )
+    assert [each["workload"] for each in json.loads(capsys.readouterr().out)[key]] == rows
+
+
 def test_a_workload_has_no_symbolic_size():
     with pytest.raises(amos.InputError, match="a workload states its own"):
         amos.check("dense:m=1,n=1,k=1", dim={"batch": 2})

@@ -33,6 +33,7 @@ class Network:
     layers: list[Layer] = field(default_factory=list)
     skipped: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # names, by operator and reason
     notes: list[str] = field(default_factory=list)  # what was assumed
+    is_suite: bool = False  # each row is then a case of its own, with a result of its own
 
     def skip(self, name: str, operator: str, reason: str) -> None:
         self.skipped.setdefault((operator, reason), []).append(name)

@@ -105,10 +105,12 @@ class _Reader:
         fused: list[Any] = []
         while value not in self._outputs and not (steps and steps[-1] in _ACTIVATIONS):
             step, nodes = self._activation(value) or self._addition(value, shape, channel_axis) or ("", [])
-            folds = bool(nodes) and nodes[0].op_type == "BatchNormalization" and steps == ["bias"]
-            if not step or (step in steps and not folds) or any(id(node) in self._fused for node in nodes):
+            is_norm = bool(nodes) and nodes[0].op_type == "BatchNormalization"
+            # A normalisation's factor goes into the weights, which cannot scale a residual.
+            fits = "residual" not in steps if is_norm else step not in steps
+            if not step or not fits or any(id(node) in self._fused for node in nodes):
                 break
-            steps += [step] * (not folds)
+            steps += [step] * (step not in steps)
             fused += nodes
             value = nodes[-1].output[0]
         return fused

@@ -17,7 +17,11 @@ from ._spelling import spell
 Cells = dict[str, str]  # by column
 Row = tuple[int, Cells]  # with its line number
 
-_ALIASES = {"layer": "name", "layer name": "name", "b": "batch", "batch size": "batch", "data type": "dtype"}
+_ALIASES = {
+    **dict.fromkeys(("layer", "layer name"), "name"),
+    **dict.fromkeys(("b", "bs", "batch size"), "batch"),
+    "data type": "dtype",
+}
 _TOPOLOGY = (
     "ifmap height",
     "ifmap width",
@@ -85,6 +89,7 @@ def read_table(path: str | os.PathLike[str], dtype: str, dims: Dims) -> Network:
     network = Network()
     try:
         form, rows = _find_rows(lines, network)
+        network.is_suite = form is _SUITE
         check_dims(dims, form.dims)
         for number, cells in rows:
             if _is_total(cells):
@@ -114,16 +119,27 @@ def _layer(form: _Form, cells: Cells, dtype: str, dims: Dims, network: Network) 
     workload = form.workload(cells, dims, network)
     if form is not _SUITE and "dtype" not in cells:
         network.note(f"The table has no dtype column: took {dtype} (--dtype changes it).")
-    count = whole_number("count", cells.get("count") or "1")
-    if count < 1:
-        raise InputError("its count is 0; delete the row, or start it with #")
     operand = operand_type(cells.get("dtype") or dtype)
-    return Layer(cells.get("name", ""), workload, operand, count, cells.get("group", ""))
+    return Layer(cells.get("name", ""), workload, operand, _count(cells, network), cells.get("group", ""))
+
+
+def _count(cells: Cells, network: Network) -> int:
+    cell = cells.get("count") or "1"
+    try:
+        if count := whole_number("count", cell):
+            return count
+        raise InputError("its count is 0; delete the row, or start it with #")
+    except InputError:
+        if not network.is_suite:  # where a column of that name may hold anything
+            raise
+    network.note(f"Warning: the count {quoted(cell)} is no positive whole number; took 1.")
+    return 1
 
 
 def _column_names(cells: list[str]) -> list[str]:
-    names = (" ".join(re.split(r"[\s_-]+", cell.lower())).strip().removesuffix("s") for cell in cells)
-    return [_ALIASES.get(name, name) for name in names]
+    names = (" ".join(re.split(r"[\s_-]+", cell.lower())).strip() for cell in cells)
+    singular = (name.removesuffix("s") if len(name) > 2 else name for name in names)  # ms and ns are times
+    return [_ALIASES.get(name, name) for name in singular]
 
 
 def _find_rows(lines: list[str], network: Network) -> tuple[_Form, Iterator[Row]]:
