@@ -7,7 +7,7 @@ from .core._errors import AmosError, InputError
 
 if TYPE_CHECKING:
     from .operators._arrays import pack, unpack
-    from .pytorch._backend import torch_backend
+    from .pytorch._entry import torch_backend
     from .runtime._export import export
     from .runtime._kernel import Kernel
     from .tuning._api import bench, check, load, mappings, tune
@@ -37,7 +37,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("bench", "check", "load", "mappings", "tune"), ".tuning._api"),
     **dict.fromkeys(("pack", "unpack"), ".operators._arrays"),
-    "torch_backend": ".pytorch._backend",
+    "torch_backend": ".pytorch._entry",
     "export": ".runtime._export",
     "Kernel": ".runtime._kernel",
     "TuneResult": ".tuning._result",

@@ -1,6 +1,8 @@
 """Imports point one way."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,3 +43,8 @@ def test_a_package_imports_only_those_below_it(layer):
 
 def test_strategies_know_neither_tvm_nor_cuda():
     assert imported_layers("search") == {"core"}
+
+
+def test_every_public_name_imports_without_the_extras():
+    code = "import sys; sys.modules.update(torch=None, onnx=None); from amos_py import *"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..core._errors import InputError
 from ..core._files import write_whole
+from ..core._printable import spreadsheet_cell
 from ..runtime._paths import cache_folder
 from ._statistics import with_statistics
 
@@ -64,10 +65,5 @@ def save_csv(comparison: dict[str, Any], path: Path) -> None:
         {"format_version": FORMAT_VERSION, **row, "baseline": comparison["baseline"]}
         for row in comparison["results"]
     ]
-    writer.writerows([list(rows[0]), *([_as_text(cell) for cell in row.values()] for row in rows)])
+    writer.writerows([list(rows[0]), *(map(spreadsheet_cell, row.values()) for row in rows)])
     write_whole(path, text.getvalue().encode(errors="replace"))
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would take some names for formulas."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

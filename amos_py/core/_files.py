@@ -1,6 +1,7 @@
 """Writing the files that users name."""
 
 import os
+import shutil
 from pathlib import Path
 
 from ._errors import AmosError, InputError
@@ -10,6 +11,8 @@ def require_writable(path: Path) -> None:
     """To be asked before the work whose result goes there."""
     if os.path.isdir(path) or not os.path.isdir(path.parent) or not os.access(path.parent, os.W_OK):
         raise InputError(f"cannot write {path}; name a file in a folder that you can write to")
+    if os.path.exists(path) and not os.access(path, os.W_OK):  # replacing it would not notice
+        raise InputError(f"cannot write {path}, which is read-only; name another file")
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -22,6 +25,8 @@ def write_whole(path: Path, content: bytes) -> None:
             return
         try:
             partial.write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, partial)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)

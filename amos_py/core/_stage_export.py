@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ._printable import spreadsheet_cell
 from ._stage_table import StageRow, stage_rows
 from ._stage_timer import TimedStage
 
@@ -27,9 +28,7 @@ def as_csv(stages: Sequence[TimedStage]) -> str:
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # a user's name for a stage must not become a spreadsheet's formula
-    return round(value, 3) if isinstance(value, float) else value
+    return round(value, 3) if isinstance(value, float) else spreadsheet_cell(value)
 
 
 def as_chrome_trace(stages: Sequence[TimedStage]) -> str:

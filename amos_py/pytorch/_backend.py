@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..core._errors import AmosError, InputError
+from ..core._errors import AmosError
 
 try:
     import torch
@@ -20,30 +20,20 @@ from ..operators._importers._aten import Match, find_matches, operator_name, val
 from ..operators._importers._network import Network, Unsupported
 from ..runtime._kernel import Kernel
 from ._layer import Layer
-from ._options import Options, read_options
+from ._options import Options
 from ._rewrite import hint, rewrite
 from ._supply import Request, Supplied, supply
 
 _DTYPES = {"float16": "fp16", "bfloat16": "bf16", "float32": "tf32", "float64": "fp64"}
 
 
-def torch_backend(
-    graph: Any,
-    example_inputs: Sequence[Any],
-    *,
-    options: Mapping[str, Any] | None = None,
-    mode: str | None = None,
-) -> Callable[..., Any]:
-    """A back end for `torch.compile`, for inference. Once amos-py is installed, it also goes by "amos"."""
-    if mode is not None:
-        raise InputError(f"the amos back end has no mode {mode!r}; give it options, such as {{'time': 300}}")
-    chosen = read_options(options or {})
+def compile_graph(graph: Any, example_inputs: Sequence[Any], options: Options) -> Callable[..., Any]:
     if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in example_inputs):
         network = Network()
         network.skip("", "the whole graph", "it needs gradients; call the model under torch.no_grad()")
-        _report(network, {}, chosen, 0.0)
+        _report(network, {}, options, 0.0)
         return graph.forward
-    return aot_autograd(fw_compiler=partial(_compile, options=chosen))(graph, example_inputs)
+    return aot_autograd(fw_compiler=partial(_compile, options=options))(graph, example_inputs)
 
 
 def _compile(module: Any, example_inputs: Sequence[Any], options: Options) -> Callable[[list[Any]], Any]:

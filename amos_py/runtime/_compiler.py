@@ -103,7 +103,7 @@ def _checked(returned: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _options(arch: str) -> tuple[str, ...]:
     require_arch(arch)
-    options = (f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=-v")
+    options: tuple[str, ...] = (f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=-v")
     if nvrtc_version() >= (12, 4):
         options += ("--minimal",)  # the same code, without parsing the declarations of textures and the like
     # NVRTC's own cache starts the driver in each process, and keeps no ptxas report.

@@ -58,7 +58,7 @@ def _request(name: str, table: Any) -> SpaceRequest:
         for knob, values in table.get("fix", {}).items()
     }
     return SpaceRequest(
-        Workload(*(table.get(key) for key in ("workload", "dtype", "accumulate", "out_dtype"))),
+        Workload(table["workload"], table.get("dtype"), table.get("accumulate"), table.get("out_dtype")),
         narrow(table.get("intrinsic"), table.get("rule", "all"), table.get("strict", False), fix),
         table.get("sample"),
         table.get("seed", 0),
