@@ -134,7 +134,7 @@ def _choose_arenas(
     jobs: int | None,
 ) -> list[Arena]:
     from ..comparison._arenas import LiveArena, ReplayArena
-    from ..recorded import shipped_names
+    from ..recorded._file import shipped_names
     from ..tuning._device_choice import choose_evaluator
     from ..tuning._workloads import Workload
 

@@ -14,7 +14,7 @@ from ..core._space import Config
 from ..core._trial import LatencySource
 from ..feature_timing._planning import forget_plans
 from ..operators._undefined import require_defined
-from ..recorded import load_space
+from ..recorded._file import load_space
 from ..recorded._space import settle
 from ..runtime._outcome import Outcome
 from ..search._populations import fastest_first, samples

@@ -14,7 +14,7 @@ from ..feature_timing._profile import CANDIDATES, profile_features
 from ..feature_timing._registry import BASELINES, EXTRACTORS, find_extractor
 from ..hw_abstraction._devices import Device
 from ..operators import parse_workload
-from ..recorded import load_space, shipped_names
+from ..recorded._file import load_space, shipped_names
 from ..search._cost_model import CostModel
 from ..search._cost_models import COST_MODELS, find_cost_model
 from ..tuning._features import RECORDED_FEATURES

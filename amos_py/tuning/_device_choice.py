@@ -4,7 +4,7 @@ import re
 
 from ..core._errors import InputError
 from ..hw_abstraction._devices import MODELS
-from ..recorded import load_space
+from ..recorded._file import load_space
 from ..runtime._discovery import find_gpu
 from ._evaluator import Evaluator
 from ._measured import MeasuredEvaluator

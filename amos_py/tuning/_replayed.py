@@ -10,7 +10,7 @@ from ..core._program import Program
 from ..core._space import Config
 from ..core._trial import LatencySource
 from ..operators._operator import Operator
-from ..recorded import RecordedSpace
+from ..recorded._space import RecordedSpace
 from ..runtime._outcome import Outcome
 from ..tensorization_phases import CUDAScheduleGenerator
 from ._evaluator import REPLAY_VERIFIER, Evaluator, Finalist, finished

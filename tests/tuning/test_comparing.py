@@ -19,7 +19,8 @@ from amos_py.comparison import _compare
 from amos_py.comparison._run import finish_seconds
 from amos_py.comparison._statistics import difference, with_statistics
 from amos_py.core._trial import Failure
-from amos_py.recorded import _file, load_space
+from amos_py.recorded import _file
+from amos_py.recorded._file import load_space
 from amos_py.runtime._outcome import Outcome
 from amos_py.search import STRATEGIES
 

@@ -11,7 +11,7 @@ from amos_py.cli import main
 from amos_py.core._trial import Failure
 from amos_py.feature_timing._registry import find_extractor
 from amos_py.hw_abstraction._devices import MODELS
-from amos_py.recorded import load_space, save_space
+from amos_py.recorded._file import load_space, save_space
 from amos_py.recorded._space import settle
 from amos_py.tuning import _recorded_generator, _recorder
 from amos_py.tuning._device_choice import choose_evaluator
