@@ -158,7 +158,9 @@ def print_cases(study: Study) -> None:
     columns |= {"ours_us": f"{study['latency_source']} us", "tflops": "TFLOP/s", "floor_us": "floor us"}
     if any("vendor_us" in case for case in study["cases"]):
         columns |= {"vendor_us": "PyTorch us", "speedup": "PyTorch / ours"}
-    most = max(case.get("trials", 0) for case in study["cases"])  # a resumed run may hold more than was asked for
+    most = max(
+        case.get("trials", 0) for case in study["cases"]
+    )  # a resumed run may hold more than was asked for
     print(f"fp16, at most {max(most, study['trials'])} trials a case, {caption(study)}\n")
     print(
         markdown_table(

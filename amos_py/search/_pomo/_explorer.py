@@ -49,7 +49,12 @@ class Explorer:
             for _ in range(options.steps):
                 with stage("roll out"):
                     rollouts = roll_out(
-                        self._policy, self._instance, self._noise, options.starts, options.rollouts
+                        self._policy,
+                        self._instance,
+                        self._noise,
+                        options.starts,
+                        options.rollouts,
+                        heat=options.heat,
                     )
                 found += (configs := rollouts.configs(self._instance))
                 if adapts:

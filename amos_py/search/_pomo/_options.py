@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .._option_types import Count, Share
+from .._option_types import Count, Positive, Share
 
 
 @dataclass(frozen=True)
@@ -15,3 +15,4 @@ class PolicyOptions:
     rollouts: Count = 4  # from each start
     baseline: Literal["start", "all"] = "start"  # the rollouts whose mean reward is taken off
     rate: Share = 0.001
+    heat: Positive = 8.0  # the temperature of a start's last rollout

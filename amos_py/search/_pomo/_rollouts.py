@@ -79,8 +79,12 @@ def roll_out(
     starts: int,
     each: int,
     forgetting: float = 0.0,
+    heat: float = 1.0,
 ) -> Rollouts:
-    """Draw up to `starts` distinct openings, and force each of them on `each` rollouts."""
+    """Draw up to `starts` distinct openings, and force each of them on `each` rollouts.
+
+    Their temperatures rise from 1 to `heat`. A sure policy would otherwise repeat one rollout, and learn nothing.
+    """
     encoding = policy.encode(instance, rng, forgetting)
     count, opening = starts * _DRAWS_PER_START, _opening_length(instance, starts)
     zeros, states = torch.zeros(count), torch.zeros(count, encoding.variables.shape[1])
@@ -92,8 +96,9 @@ def roll_out(
     for row in np.argsort(~rollouts.is_alive, kind="stable").tolist():
         distinct.setdefault(tuple(rollouts.values[row].values()), row)
     rollouts = rollouts.repeated(list(distinct.values())[:starts], each)
+    ladder = np.resize(np.geomspace(1, heat, each), (len(rollouts.values), 1))
     for at in range(opening, len(instance.steps)):
-        _advance(rollouts, policy, instance, encoding, at, rng, 1.0)
+        _advance(rollouts, policy, instance, encoding, at, rng, ladder)
     return rollouts
 
 
@@ -123,7 +128,7 @@ def _advance(
     encoding: Encoding,
     at: int,
     rng: np.random.Generator,
-    temperatures: np.ndarray | float,
+    temperatures: np.ndarray,
 ) -> None:
     step = instance.steps[at]
     masks = np.zeros((len(rollouts.values), len(step.knob.choices)), bool)
