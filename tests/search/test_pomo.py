@@ -17,9 +17,10 @@ from amos_py.core._space import Space
 from amos_py.hw_abstraction._devices import MODELS
 from amos_py.operators import parse_workload
 from amos_py.operators._suite import read_suite
+from amos_py.recorded._file import load_space
 from amos_py.search import CDParamGenerator
 from amos_py.search._masks import steps_of
-from amos_py.search._pomo._instance import Instance
+from amos_py.search._pomo._instance import Instance, words_of
 from amos_py.search._pomo._rollouts import roll_out
 from amos_py.search._pomo._weights import SHIPPED, load_policy
 from amos_py.tensorization_phases import CUDAScheduleGenerator
@@ -52,6 +53,19 @@ def test_the_masks_leave_exactly_the_points_of_a_real_space():
     space = CUDAScheduleGenerator(operator, MODELS["h100"], "wgmma", fixed=fixed).space
     found = {tuple(values[knob.name] for knob in space.knobs) for values in reachable(steps_of(space), {})}
     assert found == set(space.solutions()) and len(found) > 100
+
+
+def test_heat_keeps_the_rollouts_of_a_sure_policy_apart():
+    space = load_space("conv").space
+    policy, instance = load_policy(SHIPPED), Instance(space, None, random.Random(0))
+    policy.add_words(words_of(space))
+
+    def distinct(heat):
+        return len(
+            set(roll_out(policy, instance, np.random.default_rng(0), 16, 4, heat=heat).configs(instance))
+        )
+
+    assert distinct(8) > 1.5 * distinct(1)
 
 
 def test_a_table_masks_its_first_knob_already():
