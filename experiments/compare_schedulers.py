@@ -20,14 +20,13 @@ from amos_py.comparison._network_run import Layer
 from amos_py.comparison._networks import compare_on_network
 from amos_py.comparison._presets import BASELINE, CONTROLS, PRESETS
 from amos_py.core._files import require_writable, write_whole
-from amos_py.recorded import load_space, shipped_names
-from amos_py.recorded._file import SUFFIX
+from amos_py.recorded._file import SUFFIX, load_space, shipped_names
 from amos_py.report._schedulers import print_schedulers, schedulers_page
 from amos_py.tuning._device_choice import choose_evaluator
 from amos_py.tuning._options import PRIORS, Narrowing, SearchOptions, require_integer
 from amos_py.tuning._progress import say
 from amos_py.tuning._recorded_generator import card_of
-from amos_py.tuning._workloads import Workload, expand
+from amos_py.tuning._workloads import Workload, expand, merged
 
 NETWORKS = {"resnet18": {"batch": 16}, "bert-base": {"batch": 1, "seq": 512}}
 SPACES_FOLDER = Path(__file__).parent / "network_spaces"
@@ -37,7 +36,7 @@ FORMAT, FORMAT_VERSION = "amos-scheduler-comparison", 1
 
 
 def workloads_of(network: str) -> list[Workload]:
-    return expand(Workload(network), NETWORKS.get(network))
+    return merged(expand(Workload(network), NETWORKS.get(network)))
 
 
 def replayed_layer(source: str) -> Layer:

@@ -81,7 +81,7 @@ def tune(
     from ..tuning._stored import records_path
     from ..tuning._tune_many import tune_each
     from ..tuning._tune_shared import tune_shared
-    from ..tuning._workloads import Workload, expand
+    from ..tuning._workloads import Workload, expand, merged
 
     narrowing = narrow(intrinsic, rule, strict, flags.parse_fixes(fix))
     options = SearchOptions(
@@ -102,8 +102,9 @@ def tune(
     )
     timer = StageTimer() if profile or csv or trace else None
     workloads = expand(Workload(workload, dtype, accumulate, out_dtype), parse_dims(dim))
-    if scheduler is not None and trials is None:
-        options = replace(options, trials=DEFAULT_TRIALS * len(workloads))
+    if scheduler is not None:
+        workloads = merged(workloads)
+        options = replace(options, trials=DEFAULT_TRIALS * len(workloads) if trials is None else trials)
     tune_all = tune_each if scheduler is None else tune_shared
     summary = tune_all(workloads, choose_evaluator(device, jobs), options, db, timer)
     if timer:

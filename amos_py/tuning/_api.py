@@ -20,7 +20,7 @@ from ._result import TuneResult
 from ._stored import records_path, require_winner, stored_kernel
 from ._tune import tune_one
 from ._tune_shared import tune_shared
-from ._workloads import Workload, expand, read_cases
+from ._workloads import Workload, expand, merged, read_cases
 
 
 def tune(
@@ -102,7 +102,7 @@ def tune_network(
     """
     settings = {key: str(value) for key, value in (set or {}).items()}
     narrowing = narrow(intrinsic, rule, strict, fix)
-    workloads = expand(Workload(source, dtype, accumulate, out_dtype), dim)
+    workloads = merged(expand(Workload(source, dtype, accumulate, out_dtype), dim))
     trials = DEFAULT_TRIALS * len(workloads) if trials is None else trials
     options = SearchOptions(
         trials, time, strategy, settings, prior, seed, fresh, narrowing, features, cost_model, scheduler

@@ -37,7 +37,7 @@ def tune_shared(
     *,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """What `amos tune --scheduler --json` prints. A workload that fails is skipped, unless they all do."""
+    """What `amos tune --scheduler --json` prints, for distinct workloads. One that fails is skipped, unless all do."""
     started = time.perf_counter()
     options = _checked(options, len(workloads))
     is_interrupted = False

@@ -70,6 +70,14 @@ def test_without_a_scheduler_each_workload_has_the_whole_budget_and_a_run_of_its
     assert list(plain) == ["device", "latency_source", "seconds", "interrupted", "tasks", "skipped"]
 
 
+def test_a_row_that_a_suite_repeats_is_one_task(gpu, tmp_path, capsys):
+    path = tmp_path / "suite.csv"
+    path.write_text(f'group,workload\na,"{WORKLOADS[0]}"\nb,"{WORKLOADS[0]}"\n')
+    assert main(["tune", str(path), "--scheduler=gradient", "--trials=2", "--strategy=random", "--json"]) == 0
+    assert column(json.loads(capsys.readouterr().out), "count") == [2]
+    assert column(amos.tune_network(path, trials=2, **QUICK), "count") == [2]
+
+
 def test_the_next_turn_is_submitted_whole_while_the_last_is_measured(gpu, network, narrowed, monkeypatch):
     gpu.trial_seconds = 0.1
     waiting = []
