@@ -15,8 +15,10 @@ from amos_py.search import STRATEGIES
 CONTROLS = [
     "amos+release=true",
     "heron+keys=random",
-    "pomo+policy=untrained",
-    "pomo-heron+policy=untrained",
+    "pomo+heat=1",
+    "pomo+policy=untrained+heat=1",
+    "pomo-heron+heat=1",
+    "pomo-heron+policy=untrained+heat=1",
 ]
 
 if __name__ == "__main__":

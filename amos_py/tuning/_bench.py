@@ -105,9 +105,12 @@ class _Queue:
     records: Records
     options: SearchOptions
     prepared: dict[int, Tuning | Exception] = field(default_factory=dict)
+    current: int = 0
 
     def prepare(self, position: int) -> None:
-        if position < len(self.cases) and position not in self.prepared:
+        named = [(case.workload, case.dtype) for case in self.cases[self.current : position + 1]]
+        # A repeated row shares its run with the earlier one, and must find that run finished.
+        if position < len(self.cases) and position not in self.prepared and named.count(named[-1]) == 1:
             workload = Workload(self.cases[position].workload, self.cases[position].dtype)
             try:
                 self.prepared[position] = Tuning(workload, self.evaluator, self.records, self.options)
@@ -125,6 +128,7 @@ class _Queue:
                 tuning.abandon()
 
     def take(self, position: int) -> Tuning:
+        self.current = position
         # In our own process, later cases would only keep this one's strategy waiting.
         ahead = _CASES_AHEAD if self.evaluator.jobs >= JOBS_TO_SPARE_A_CORE else 0
         for coming in range(position, position + 1 + ahead):

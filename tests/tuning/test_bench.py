@@ -104,6 +104,13 @@ def test_with_many_workers_strategies_run_apart_and_cases_are_built_ahead(gpu, s
     assert gpu.built_ahead and set(gpu.built_ahead) <= {program.source for program in gpu.submitted}
 
 
+def test_a_repeated_row_is_not_tuned_again(gpu, tmp_path):
+    suite = tmp_path / "twice.csv"
+    suite.write_text('group,workload\na,"dense:m=16,n=64,k=64"\nb,"dense:k=64,m=16,n=64"\n')
+    assert [case["new_trials"] for case in amos.bench(suite, **QUICK)["cases"]] == [4, 0]
+    assert len(gpu.submitted) == 4
+
+
 def test_an_unknown_group_or_strategy_is_bad_input(gpu, suite):
     with pytest.raises(amos.InputError, match="no group 'huge'"):
         amos.bench(suite, only=["huge"])
