@@ -1,0 +1,37 @@
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from amos_py.cli import main
+from amos_py.recorded._file import load_space, shipped_names
+
+STATED = tomllib.loads((Path(__file__).parents[2] / "experiments" / "spaces.toml").read_text())
+
+
+@pytest.mark.parametrize("name", [name for name in STATED if name != "version"])
+def test_each_stated_space_is_shipped_whole_and_measured(name):
+    assert name in shipped_names()
+    recorded = load_space(name)
+    assert recorded.origin.latency_source == "measured"
+    assert len(recorded.points) == recorded.wanted_points >= STATED[name].get("sample", 2000)
+    assert any(point.retimed_us for point in recorded.points.values())
+
+
+def test_auto_comes_within_5_percent_in_32_trials_where_its_first_pick_is_poor(capsys):
+    flags = [
+        "--spaces",
+        "dense-skinny",
+        "--strategies",
+        "auto",
+        "--trials",
+        "32",
+        "--seeds",
+        "3",
+        "--jobs",
+        "1",
+    ]
+    assert main(["compare", *flags, "--json"]) == 0
+    (result,) = json.loads(capsys.readouterr().out)["results"]
+    assert result["median_share_of_best"] >= 0.95
