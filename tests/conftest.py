@@ -33,6 +33,14 @@ def temporary_cache_folder(tmp_path_factory):
 
 
 @pytest.fixture
+def torch():
+    module = pytest.importorskip("torch")
+    if not module.cuda.is_available():
+        pytest.skip("needs a CUDA build of PyTorch")
+    return module
+
+
+@pytest.fixture
 def amos(capsys, tmp_path, monkeypatch):
     monkeypatch.setenv("AMOS_CACHE_DIR", str(tmp_path))
     monkeypatch.delenv("AMOS_TRACEBACK", raising=False)

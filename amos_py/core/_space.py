@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from operator import itemgetter
+from typing import Any
 
 from ._constraints import Check, Definition
 from ._knobs import ParamGenerator, Value
@@ -31,8 +32,9 @@ class _Level:
     checks: list[tuple[Callable[..., bool], _Getter, str, frozenset[str]]] = field(default_factory=list)
 
 
-def _getter(names: Sequence[str]) -> _Getter:
-    return itemgetter(*names) if len(names) > 1 else lambda values: (values[names[0]],)
+def tuple_getter(keys: Sequence[str] | Sequence[int]) -> Callable[[Any], tuple[Any, ...]]:
+    """As `itemgetter`, but one key gives a tuple too."""
+    return itemgetter(*keys) if len(keys) > 1 else lambda values: (values[keys[0]],)
 
 
 class Space:
@@ -47,7 +49,7 @@ class Space:
         self.rejections: Counter[str] = Counter()  # how often each reason has turned a value down
         self._by_name = {knob.name: knob for knob in knobs}
         self._movable = [knob for knob in knobs if len(knob.choices) > 1]
-        self._config_of = _getter(list(self._by_name))
+        self._config_of = tuple_getter(list(self._by_name))
         self._sources = {name: frozenset([name]) for name in self._by_name}
         for definition in definitions:
             self._sources[definition.name] = self._knobs_behind(definition.inputs)
@@ -131,11 +133,11 @@ class Space:
         depth = {knob.name: position for position, knob in enumerate(order)}
         for definition in self.definitions:
             level = levels[max(depth[name] for name in self._sources[definition.name])]
-            level.definitions.append((definition, _getter(definition.inputs)))
+            level.definitions.append((definition, tuple_getter(definition.inputs)))
         for check, test in zip(self.checks, self._tests, strict=True):
             behind = self._knobs_behind(check.inputs)
             level = levels[max(depth[name] for name in behind)]
-            level.checks.append((test, _getter(check.inputs), check.reason, behind))
+            level.checks.append((test, tuple_getter(check.inputs), check.reason, behind))
         return levels
 
 
@@ -160,7 +162,7 @@ class _Search:
         behind = self._space._sources[name]
         levels = self._levels = list(self._levels)
         depth = max(at for at, level in enumerate(levels) if level.knob.name in behind)
-        check = (allowed.__contains__, _getter([name]), "the strategy rules the value out", behind)
+        check = (allowed.__contains__, tuple_getter([name]), "the strategy rules the value out", behind)
         levels[depth] = replace(levels[depth], checks=[check, *levels[depth].checks])
 
     def run(self) -> Iterator[Config]:

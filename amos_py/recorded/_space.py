@@ -6,12 +6,11 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ..core._constraints import AtMost, Check, Definition, OneOf
 from ..core._knobs import ParamGenerator, Value
-from ..core._space import Config, Space
+from ..core._space import Config, Space, tuple_getter
 from ..core._trial import Failure, LatencySource
 
 NOT_RECORDED = "no such point was recorded"
@@ -121,5 +120,4 @@ def settle(first_us: Mapping[Config, float], retimed_us: Mapping[Config, float])
 
 
 def _rows(variables: Sequence[Mapping[str, Value]], names: tuple[str, ...]) -> frozenset[tuple[Value, ...]]:
-    rows = map(itemgetter(*names), variables)
-    return frozenset(rows if len(names) > 1 else zip(rows))
+    return frozenset(map(tuple_getter(names), variables))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from operator import itemgetter
+from collections.abc import Callable
+from functools import lru_cache
 
 from ..core._constraints import Check, Definition, OneOf
 from ..core._knobs import ParamGenerator, Value
-from ..core._space import Space
+from ..core._space import Space, tuple_getter
 
 _REMEMBERED_MASKS = 1 << 14  # for each knob
 
@@ -19,7 +18,7 @@ class Step:
     def __init__(self, knob: ParamGenerator, definitions: list[Definition], checks: list[Check]) -> None:
         self.knob = knob
         self.definitions = definitions
-        self._tests = [(_remembering(check), _getter(check.inputs)) for check in checks]
+        self._tests = [(_remembering(check), tuple_getter(check.inputs)) for check in checks]
         own = {knob.name, *(definition.name for definition in definitions)}
         read = {name for each in definitions + checks for name in each.inputs}  # type: ignore[operator]
         self._earlier = sorted(read - own)
@@ -64,17 +63,9 @@ def steps_of(space: Space) -> list[Step]:
 
 
 def _projected(table: OneOf, is_kept: list[bool]) -> OneOf:
-    columns = _getter([at for at, kept in enumerate(is_kept) if kept])
+    columns = tuple_getter([at for at, kept in enumerate(is_kept) if kept])
     return OneOf(table.reason, columns(table.inputs), frozenset(map(columns, table.rows)))
 
 
 def _remembering(check: Check) -> Callable[..., bool]:
     return check if isinstance(check, OneOf) else lru_cache(_REMEMBERED_MASKS)(check.__call__)
-
-
-def _getter(keys: Sequence[str] | Sequence[int]) -> Callable[..., tuple]:
-    return itemgetter(*keys) if len(keys) > 1 else partial(_one, keys[0])
-
-
-def _one(key: str | int, values: dict) -> tuple:
-    return (values[key],)

@@ -1,17 +1,17 @@
 """Tune each case of a suite, then time its winner beside the vendor's library."""
 
 import json
-import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core._errors import InputError
+from ..core._errors import AmosError, InputError
+from ..core._files import write_whole
 from ..operators._suite import Case
 from ..search._records import Records
 from ._error_text import one_line
@@ -218,16 +218,9 @@ def _describe(row: dict[str, Any]) -> str:
 
 
 def _write_json(path: Path, summary: dict[str, Any]) -> None:
-    """By renaming, so that a run cut off at any moment leaves a whole file."""
-    text = json.dumps(summary, indent=1) + "\n"
+    with suppress(OSError):  # writing will tell of it
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
     try:
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_text(text)
-            return
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{os.getpid()}")
-        partial.write_text(text)
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path} ({error.strerror}); name another file with --out") from error
+        write_whole(path, json.dumps(summary, indent=1).encode() + b"\n")
+    except AmosError as error:
+        raise InputError(f"{error}; name another file with --out") from error

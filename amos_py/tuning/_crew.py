@@ -42,13 +42,9 @@ class HostedStrategy(RemoteStrategy):
         self.lessons: list[Lesson] | None = None
 
     def ask(self, count: int) -> list[Config]:
-        make, self._make = self._make, None
-        untold, self._untold = self._untold, []
-        is_timed = self._timer is not None
-        configs, stages = self._host.propose(self._number, make, self.lessons, untold, count, is_timed)
-        if self._timer:
-            self._timer.merge(stages)
-        return configs
+        return self._ask_of(
+            lambda make, *others: self._host.propose(self._number, make, self.lessons, *others), count
+        )
 
 
 class _Host:

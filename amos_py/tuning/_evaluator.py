@@ -12,6 +12,7 @@ from ..core._trial import Failure, LatencySource, Trial
 from ..hw_abstraction._devices import Device
 from ..operators._operator import Operator
 from ..runtime._outcome import Outcome
+from ..search._records import Stop, Winner
 from ..tensorization_phases import CUDAScheduleGenerator
 from ._error_text import one_line
 from ._options import Narrowing
@@ -94,3 +95,15 @@ def trial_of(schedule: dict[str, Value], outcome: Outcome) -> Trial:
     return Trial(
         schedule, latency_us, outcome.failure, outcome.reason, outcome.compile_seconds, outcome.run_seconds
     )
+
+
+def winner_of(
+    schedule: dict[str, Value],
+    program: Program,
+    latency_us: float,
+    verified_by: str,
+    trial_count: int,
+    stopped_by: Stop,
+) -> Winner:
+    intrinsic, mapping = f"{schedule['intrinsic']}:{schedule['shape']}", str(schedule["mapping"])
+    return Winner(schedule, latency_us, intrinsic, mapping, verified_by, program, trial_count, stopped_by)

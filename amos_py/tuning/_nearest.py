@@ -13,7 +13,7 @@ from ..operators._operator import Operator
 from ..operators._workload import Workload, read_workload
 from ..search._records import Records, Run, RunKey, Stop, TaskKey, Winner
 from ..tensorization_phases import GENERATOR_VERSION, CUDAScheduleGenerator
-from ._evaluator import Evaluator, Finalist, trial_of
+from ._evaluator import Evaluator, Finalist, trial_of, winner_of
 from ._options import Narrowing
 from ._stored import task_key
 from ._workloads import build_generator
@@ -80,16 +80,9 @@ class Adaptation:
             if final.failure or not final.program or final.latency_us is None:
                 outcomes[config] = final
                 continue
-            plan = generator.plan(config)
-            winner = Winner(
-                generator.space.schedule(config),
-                final.latency_us,
-                plan.intrinsic.name,
-                plan.mapping.name,
-                evaluator.verifier,
-                final.program,
-                len(outcomes),
-                Stop.TRIALS,
+            schedule = generator.space.schedule(config)
+            winner = winner_of(
+                schedule, final.program, final.latency_us, evaluator.verifier, len(outcomes), Stop.TRIALS
             )
             break
         key = RunKey(GENERATOR_VERSION, NEAREST_STRATEGY, 0, {}, {})

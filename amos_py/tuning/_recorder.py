@@ -20,12 +20,11 @@ from ._interpreter import search_settings
 from ._progress import progress_bar
 from ._recording import Recording, SpaceRequest, wanted_configs
 from ._replayed import ReplayEvaluator
-from ._search import HOPELESS_AFTER_FAILURES
+from ._search import HOPELESS_AFTER_FAILURES, POLL_SECONDS
 
 IN_FLIGHT_PER_JOB = 24  # enough to compile on while a file is saved, or the GPU times the best again
 SAVE_INTERVAL_SECONDS = 20.0
 _LEAST_IN_FLIGHT = 16
-_POLL_SECONDS = 0.05
 
 _Result = TypeVar("_Result")
 
@@ -100,7 +99,7 @@ class _Recorder:
             awaited: list[Future[Any]] = [*self._in_flight, *self._retiming]
             if self._opening and not self._waiting:
                 awaited.append(self._opening[1])
-            wait(awaited, _POLL_SECONDS, FIRST_COMPLETED)
+            wait(awaited, POLL_SECONDS, FIRST_COMPLETED)
             self._collect()
             if time.perf_counter() - saved_at > SAVE_INTERVAL_SECONDS:
                 self._save()

@@ -41,10 +41,14 @@ class RemoteStrategy:
                 return []
             worker = self._worker = self._worker or _lease()
             self._is_proposing = True
+        configs = self._ask_of(worker.propose, count)
+        self._is_proposing = False
+        return configs
+
+    def _ask_of(self, propose: Callable[..., _Proposal], count: int) -> list[Config]:
         make, self._make = self._make, None
         untold, self._untold = self._untold, []
-        configs, stages = worker.propose(make, untold, count, self._timer is not None)
-        self._is_proposing = False
+        configs, stages = propose(make, untold, count, self._timer is not None)
         if self._timer:
             self._timer.merge(stages)
         return configs

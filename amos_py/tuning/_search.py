@@ -18,7 +18,7 @@ from ..search._records import Run, Stop, Winner
 from ..search._scores import Lesson
 from ..tensorization_phases import CUDAScheduleGenerator
 from ._crew import Crew, HostedStrategy
-from ._evaluator import Evaluator, Finalist, trial_of
+from ._evaluator import Evaluator, Finalist, trial_of, winner_of
 from ._family import lend
 from ._interpreter import search_settings
 from ._options import SearchOptions
@@ -149,7 +149,7 @@ class Search:
             self._built_ahead = proposal
             self._evaluator.build_ahead(self.generator, proposal.result())
 
-    def advance(self, trial_limit: int, deadline: float | None, on_progress: Callable[[bool], None]) -> Stop:
+    def advance(self, trial_limit: int, deadline: float, on_progress: Callable[[bool], None]) -> Stop:
         """Try schedules until the run holds `trial_limit`, or `time.perf_counter()` passes `deadline`.
 
         `on_progress` hears of finished trials, and whether the strategy has made its last proposal.
@@ -164,7 +164,7 @@ class Search:
                     if not (awaited := self.awaited):
                         return Stop.SPACE if self.is_used_up else Stop.TRIALS
                     # However short the time, a search ends with a kernel.
-                    if deadline is not None and time.perf_counter() >= deadline and self._leaders:
+                    if time.perf_counter() >= deadline and self._leaders:
                         return Stop.TIME
                     with stage("wait"):
                         wait(awaited, POLL_SECONDS, FIRST_COMPLETED)
@@ -217,15 +217,8 @@ class Search:
 
     def _as_winner(self, config: Config, program: Program, latency_us: float, stopped_by: Stop) -> Winner:
         schedule = self.generator.space.schedule(config)
-        return Winner(
-            schedule=schedule,
-            latency_us=latency_us,
-            intrinsic=f"{schedule['intrinsic']}:{schedule['shape']}",
-            mapping=str(schedule["mapping"]),
-            verified_by=self._evaluator.verifier,
-            program=program,
-            trial_count=self.trial_count,
-            stopped_by=stopped_by,
+        return winner_of(
+            schedule, program, latency_us, self._evaluator.verifier, self.trial_count, stopped_by
         )
 
     def _submit(self, configs: list[Config]) -> None:

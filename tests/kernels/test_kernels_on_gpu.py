@@ -10,14 +10,6 @@ DENSE = "dense:m=32,n=1000,k=2048"
 CONV = "conv2d:n=2,c=64,h=14,w=14,k=64,r=3,s=3,pad=1,epilogue=bias+relu"
 
 
-@pytest.fixture
-def torch():
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("needs a CUDA build of PyTorch")
-    return module
-
-
 def random_halves(torch, *shapes):
     return [torch.randn(shape, device="cuda", dtype=torch.float16) for shape in shapes]
 

@@ -26,14 +26,6 @@ def measurer():
 
 
 @pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("needs a CUDA build of PyTorch")
-    return torch
-
-
-@pytest.fixture
 def arrays():
     rng = np.random.default_rng(0)
     return rng.standard_normal((M, K)), rng.standard_normal((N, K))
