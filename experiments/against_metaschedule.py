@@ -20,10 +20,8 @@ from tvm.s_tir import meta_schedule
 import amos_py as amos
 
 UNLIMITED_TRIALS = 1_000_000
-BUILD_TIMEOUT_SECONDS = 300  # a builder's imports count, and may take all of the usual 30
-OUT_OF_TIME = (
-    "out of time"  # MetaSchedule has no time limit, and an exception of our own would lose its class
-)
+# MetaSchedule has no time limit, and an exception of our own would lose its class.
+OUT_OF_TIME = "out of time"
 TIMERS = (
     "Each latency is by its tuner's own timer. MetaSchedule's is the least of its search, on inputs that stay in "
     "the L2 cache, and its kernel is not verified. Ours is a fresh timing of a verified kernel, on cold inputs."
@@ -45,8 +43,9 @@ def dense(shape: list[int], accumulate: str) -> Any:
 
 
 def run_metaschedule(flags: argparse.Namespace, arch: str, folder: str, **parts: Any) -> Study:
-    """With its Tensor Core rules, and otherwise its defaults, to the end of the round in which the time runs out."""
-    started = time.perf_counter()
+    """With its Tensor Core rules and a quicker builder, to the end of the round in which the time runs out."""
+    importlib.import_module("tvm.s_tir.tensor_intrin.cuda")  # it registers the rules' instructions
+    started = time.perf_counter()  # that took half a minute, which is not held against it
     latencies_us: list[float] = []
     errors: list[str] = []
 
@@ -61,9 +60,10 @@ def run_metaschedule(flags: argparse.Namespace, arch: str, folder: str, **parts:
             if time.perf_counter() - started >= flags.time:
                 raise RuntimeError(OUT_OF_TIME)
 
-    importlib.import_module(
-        "tvm.s_tir.tensor_intrin.cuda"
-    )  # it registers the instructions that the rules name
+    # The default builder imports every target's instructions again, in each process of each round.
+    def build(module: Any, target: Any, _: Any) -> Any:
+        return tvm.driver.build(module, target=target)
+
     limits = {"max_shared_memory_per_block": 48 << 10, "max_threads_per_block": 1024}  # as in TVM's own tags
     rules = dict.fromkeys(("sch_rules", "postprocs", "mutator_probs"), "cuda-tensorcore")
     cores = len(os.sched_getaffinity(0))
@@ -76,7 +76,7 @@ def run_metaschedule(flags: argparse.Namespace, arch: str, folder: str, **parts:
             num_trials_per_iter=flags.round,
             space=meta_schedule.space_generator.PostOrderApply(**rules),
             measure_callbacks=[*meta_schedule.MeasureCallback.create("default"), Clock()],
-            builder=meta_schedule.builder.LocalBuilder(max_workers=cores, timeout_sec=BUILD_TIMEOUT_SECONDS),
+            builder=meta_schedule.builder.LocalBuilder(max_workers=cores, f_build=build),
             num_tuning_cores=cores,
             seed=1,
             **parts,

@@ -21,6 +21,7 @@ from matplotlib.figure import Figure
 import amos_py as amos
 
 ROUNDS, REPLAYS = 15, 20
+CHAINED_LAYERS = 100
 # Two fp16 runs differ by their roundings. Ours matches if it is no further than this, in eager's own errors,
 # from the same network in fp32.
 MOST_ERROR_RATIO = 2.0
@@ -70,6 +71,22 @@ def time_in_turn(graphs: Mapping[str, Any]) -> dict[str, float]:
             end.synchronize()
             times_us[name].append(start.elapsed_time(end) * 1000 / REPLAYS)
     return {f"{name}_us": statistics.median(times) for name, times in times_us.items()}
+
+
+def time_calls(device: str, db: Path) -> dict[str, float]:
+    """The host's time for a layer outside a CUDA graph, launch included, on layers too small to keep it waiting."""
+    model = torch.nn.Sequential(*[torch.nn.Linear(64, 64)] * CHAINED_LAYERS).half().to(device).eval()
+    x = torch.randn(16, 64).half().to(device)
+    torch._dynamo.reset()
+    ours = torch.compile(model, backend=amos.torch_backend, fullgraph=True, options={"db": db})
+    times_us: dict[str, list[float]] = {"ours": [], "eager": []}
+    for _ in range(ROUNDS * REPLAYS):
+        for name, each in (("ours", ours), ("eager", model)):
+            torch.cuda.synchronize()
+            started = time.perf_counter()
+            each(x)
+            times_us[name].append((time.perf_counter() - started) * 1e6 / CHAINED_LAYERS)
+    return {name: statistics.median(times) for name, times in times_us.items()}
 
 
 def time_layers(layers: list[dict[str, Any]], folder: Path, device: str, db: Path) -> dict[str, Any]:
@@ -143,6 +160,8 @@ def study(flags: argparse.Namespace) -> Iterable[Study]:
             results["cases"].append({"name": name})
             for _ in run_network(results["cases"][-1], device, Path(folder), flags):
                 yield results
+        if on_gpu:
+            yield results | {"call_us": time_calls(device, Path(folder, "calls.db"))}
 
 
 def present(results: Study) -> Figure:
@@ -156,6 +175,10 @@ def present(results: Study) -> Figure:
         columns |= {"layers_ours_us": "our layers us", "layers_vendor_us": "vendor's layers us"}
     print(f"fp16, {title}\n")
     print(markdown_table(list(columns.values()), ([case.get(key) for key in columns] for case in cases)))
+    if "call_us" in results:
+        print(
+            "\na call outside a graph: {ours:.1f} us a layer; eager {eager:.1f}".format(**results["call_us"])
+        )
     figure = Figure(figsize=(7, 2.6), layout="constrained")
     figure.suptitle(title, fontsize=11)
     key, unit = ("us", "latency (us)") if on_gpu else ("error", "relative error against fp32")

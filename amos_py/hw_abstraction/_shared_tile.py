@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ..core._memo import cached_property
+
 SWIZZLE_WIDTHS_BYTES = (128, 64, 32)
 ATOM_LINES = 8  # a swizzle repeats after this many lines
 
@@ -40,7 +42,7 @@ class SharedTile:
     def panel_pitch_bytes(self) -> int:
         return (self.panel_step_lines or self.lines) * self.pitch_bytes
 
-    @property
+    @cached_property
     def size_bytes(self) -> int:
         return (self.panels - 1) * self.panel_pitch_bytes + self.lines * self.pitch_bytes
 

@@ -37,3 +37,14 @@ class ChosenFeatures:
 
     def __call__(self, config: Config) -> list[float]:
         return self.extract([config])[0].tolist()
+
+
+@dataclass(frozen=True)
+class AnalyticFeatures:
+    """The usual features. Their first is the prior, or zero where that is denied."""
+
+    of_one: Callable[[Config], Sequence[float]]
+    of_batch: Callable[[Sequence[Config]], np.ndarray]
+
+    def __call__(self, config: Config) -> Sequence[float]:
+        return self.of_one(config)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import lru_cache
 
 from ..core._constraints import Check, Definition, OneOf
 from ..core._knobs import ParamGenerator, Value
-from ..core._space import Space, tuple_getter
+from ..core._solver import row_test, tuple_getter
+from ..core._space import Space
 
 _REMEMBERED_MASKS = 1 << 14  # for each knob
 
@@ -18,7 +18,7 @@ class Step:
     def __init__(self, knob: ParamGenerator, definitions: list[Definition], checks: list[Check]) -> None:
         self.knob = knob
         self.definitions = definitions
-        self._tests = [(_remembering(check), tuple_getter(check.inputs)) for check in checks]
+        self._tests = [(row_test(check), tuple_getter(check.inputs)) for check in checks]
         own = {knob.name, *(definition.name for definition in definitions)}
         read = {name for each in definitions + checks for name in each.inputs}  # type: ignore[operator]
         self._earlier = sorted(read - own)
@@ -38,7 +38,7 @@ class Step:
         allowed = []
         for choice in self.knob.choices:
             self.assign(values, choice)
-            allowed.append(all(test(*inputs(values)) for test, inputs in self._tests))
+            allowed.append(all(test(inputs(values)) for test, inputs in self._tests))
         return tuple(allowed)
 
 
@@ -65,7 +65,3 @@ def steps_of(space: Space) -> list[Step]:
 def _projected(table: OneOf, is_kept: list[bool]) -> OneOf:
     columns = tuple_getter([at for at, kept in enumerate(is_kept) if kept])
     return OneOf(table.reason, columns(table.inputs), frozenset(map(columns, table.rows)))
-
-
-def _remembering(check: Check) -> Callable[..., bool]:
-    return check if isinstance(check, OneOf) else lru_cache(_REMEMBERED_MASKS)(check.__call__)

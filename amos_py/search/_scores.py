@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core._space import Config
 from ..core._stage_timer import stage
-from ._cost_model import ChosenFeatures, CostModel
+from ._cost_model import AnalyticFeatures, ChosenFeatures, CostModel
 from ._entry_generator import Features, Prior
 
 _FEWEST_TRIALS = 8
@@ -35,8 +35,10 @@ class Scores:
         self._prior = prior
         self._model = model
         self._rows: dict[Config, int] = {}
-        self._vectors: list[np.ndarray] = []
-        self._priors: list[float] = []
+        # Each has room for more rows than there are points.
+        self._vectors = np.empty((0, 0), np.float32)
+        self._priors = np.empty(0)
+        self._predictions = np.empty(0)  # NaN until today's model has been asked
         self._fitted_trials = 0
 
     @property
@@ -44,16 +46,20 @@ class Scores:
         return self._prior is not None or self._fitted_trials > 0
 
     def vectors(self, configs: Sequence[Config]) -> np.ndarray:
-        if new := [config for config in dict.fromkeys(configs) if config not in self._rows]:
-            self._add(new)
-        return np.array([self._vectors[self._rows[config]] for config in configs])
+        rows = self._rows_of(configs)
+        return self._vectors[rows]
 
     def __call__(self, configs: Sequence[Config]) -> np.ndarray:
-        vectors, priors = self.vectors(configs), self._prior_scores(configs)
-        if not self._fitted_trials or not len(configs):
-            return priors
-        with stage("predict"):
-            return np.asarray(self._model.predict(vectors, priors))
+        rows = self._rows_of(configs)
+        if not self._fitted_trials:
+            return self._priors[rows]
+        if len(new := rows[np.isnan(self._predictions[rows])]):
+            with stage("predict"):
+                self._predictions[new] = self._model.predict(self._vectors[new], self._priors[new])
+        return self._predictions[rows]
+
+    def has_seen(self, config: Config) -> bool:
+        return config in self._rows
 
     def best(self, configs: Sequence[Config], count: int) -> list[Config]:
         """Distinct points, the best first."""
@@ -73,26 +79,40 @@ class Scores:
         with stage("train"):
             self._model.fit(*map(np.concatenate, zip(*lessons, strict=True)))
         self._fitted_trials = len(latencies_us) + lent
+        self._predictions.fill(np.nan)
 
     def lesson(self, latencies_us: Mapping[Config, float | None]) -> Lesson:
         """At least one of them must have passed."""
         configs, slowest_us = list(latencies_us), max(filter(None, latencies_us.values()))
         measured = np.log([latencies_us[config] or _FAILURE_SLOWDOWN * slowest_us for config in configs])
-        return Lesson(self.vectors(configs), self._prior_scores(configs), measured)
+        rows = self._rows_of(configs)
+        return Lesson(self._vectors[rows], self._priors[rows], measured)
+
+    def _rows_of(self, configs: Sequence[Config]) -> np.ndarray:
+        rows = list(map(self._rows.get, configs))
+        if None in rows:
+            self._add([config for config in dict.fromkeys(configs) if config not in self._rows])
+            rows = list(map(self._rows.get, configs))
+        return np.array(rows, np.intp)
 
     def _add(self, configs: list[Config]) -> None:
         features, prior = self._features, self._prior
         with stage("extract"):
-            rows = (
-                features.extract(configs)
-                if isinstance(features, ChosenFeatures)
-                else [*map(features, configs)]
-            )
-            self._vectors.extend(np.array(rows, np.float32))
-        with stage("prior"):
-            self._priors += [math.log(prior(config)) if prior else 0.0 for config in configs]
-        self._rows.update(zip(configs, range(len(self.configs), len(self._vectors)), strict=True))
+            if isinstance(features, AnalyticFeatures):
+                table = features.of_batch(configs)
+            elif isinstance(features, ChosenFeatures):
+                table = features.extract(configs)
+            else:
+                table = np.array([*map(features, configs)])
+        new = slice(len(self.configs), len(self.configs) + len(configs))
+        if new.stop > len(self._priors):
+            self._vectors = np.resize(self._vectors, (2 * new.stop, table.shape[1]))
+            self._priors = np.resize(self._priors, 2 * new.stop)
+            self._predictions = np.resize(self._predictions, 2 * new.stop)
+        self._vectors[new], self._priors[new], self._predictions[new] = table, 0, np.nan
+        if prior:
+            with stage("prior"):
+                is_at_hand = isinstance(features, AnalyticFeatures)
+                self._priors[new] = np.log(table[:, 0] if is_at_hand else [*map(prior, configs)])
+        self._rows.update(zip(configs, range(new.start, new.stop), strict=True))
         self.configs += configs
-
-    def _prior_scores(self, configs: Sequence[Config]) -> np.ndarray:
-        return np.array([self._priors[self._rows[config]] for config in configs])

@@ -177,6 +177,7 @@ def is_vector(access: Access, axis: Axis, length: int) -> bool:
     return all(number % length == 0 for number in numbers)
 
 
+@lru_cache(CACHED_ANALYSES)
 def runs_along(access: Access, axis: Axis) -> bool:
     """Whether the axis's next point is the tensor's next element."""
     loops = axis.boxed[-1].loops

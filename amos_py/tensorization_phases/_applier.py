@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from ..hw_abstraction._shared_tile import ATOM_LINES
 from ..operators._operator import Loop, Operator
+from ._access import CACHED_ANALYSES
 from ._axis import Axis, Span, axis_of, boxes
 from ._contraction import Contraction, contraction_of, merge_groups
 from ._phases import split_phases
@@ -61,11 +63,10 @@ class MappingApplier:
         box: int = 0,
         halo: bool = False,
     ) -> MappingState:
-        if mapping not in self._fused:
-            self._fused[mapping] = self.main_op_mapping(
+        if (state := self._fused.get(mapping)) is None:
+            state = self._fused[mapping] = self.main_op_mapping(
                 MappingState(self._contraction, {}), MappingRequest(mapping)
             )
-        state = self._fused[mapping]
         return (
             state if tile is None else self.main_op_mapping(state, MappingRequest(mapping, tile, box, halo))
         )
@@ -79,11 +80,8 @@ class MappingApplier:
             axes[name] = _cut_rows(state.axes[name], size, request.box, window)
         if request.box and all(len(state.axes[name].spans[-1].loops) < 2 for name in "ij"):
             raise UnfitError("a box needs several loops on one axis")
-        *outer, fused = state.axes["k"].spans
-        taps = [Span((tap,), tap.extent)] if tap else []
-        inner = Span(tuple(loop for loop in fused.loops if loop != tap), request.tile[2])
-        axes["k"] = axis_of((*outer, *taps, inner))
-        return replace(state, axes=axes)
+        axes["k"] = _cut_depth(state.axes["k"], request.tile[2], tap)
+        return MappingState(state.contraction, axes)
 
 
 def _fuse(contraction: Contraction, mapping: VirtualMapping) -> dict[str, Axis]:
@@ -108,6 +106,14 @@ def _window(state: MappingState) -> tuple[Loop, Loop]:
     raise UnfitError("a halo needs a mapped filter loop, and another loop on k")
 
 
+@lru_cache(CACHED_ANALYSES)
+def _cut_depth(axis: Axis, size: int, tap: Loop | None) -> Axis:
+    *outer, fused = axis.spans
+    taps = [Span((tap,), tap.extent)] if tap else []
+    return axis_of((*outer, *taps, Span(tuple(loop for loop in fused.loops if loop != tap), size)))
+
+
+@lru_cache(CACHED_ANALYSES)
 def _cut_rows(axis: Axis, size: int, box: int, window: Loop | None) -> Axis:
     *outer, fused = axis.spans
     has_halo = window in fused.loops

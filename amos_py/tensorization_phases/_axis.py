@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
+from ..core._memo import cached_property
 from ..operators._operator import Loop
 
 _MAX_BOX = 256

@@ -33,11 +33,15 @@ def _rule(reason: str, inputs: Iterable[str], allows: Callable[..., object]) -> 
 
 def _on_tile(reason: str, inputs: Iterable[str], allows: Callable[..., object]) -> Rule:
     """`allows` takes the tile's key, then the other inputs."""
-    return _rule(
-        reason,
-        (*_TILE, *inputs),
-        lambda *values: allows(TileKey._make(values[: len(_TILE)]), *values[len(_TILE) :]),
-    )
+    key_length = len(_TILE)
+
+    def test(*values: Any) -> bool:
+        try:
+            return bool(allows(tuple.__new__(TileKey, values[:key_length]), *values[key_length:]))
+        except UnfitError:
+            return False
+
+    return Rule(reason, (*_TILE, *inputs), test)
 
 
 class CUDAConstraints:
@@ -183,7 +187,7 @@ class CUDAConstraints:
             return dags[name].reads_swizzled if producers else not dags[name].is_asynchronous
 
         def loadable(key: TileKey, consumers: int, *loading: Any) -> bool:
-            planner.check_loaders(self._operands(key, *loading), loading[-1] or consumers)
+            planner.check_loaders(self._operands(key, *loading, "none"), loading[-1] or consumers)
             return True
 
         return [
@@ -303,6 +307,6 @@ class CUDAConstraints:
             _rule(
                 "the block does not fit an SM, or has idle parts",
                 Schedule._fields,
-                lambda *values: planner.plan(Schedule(*values)),
+                lambda *values: planner.plan(values),
             ),
         ]

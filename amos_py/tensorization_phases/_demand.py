@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from ..core._dtypes import TYPES
+from ..hw_abstraction._dag import Intrinsic
+from ..hw_abstraction._devices import Device
 from ..hw_abstraction._occupancy import WARP_THREADS, register_limit
+from ..hw_abstraction._shared_tile import SharedTile
 from ..operators._expression import FUNCTIONS, Apply, Load, walk
-from ._access import runs_along
+from ._access import CACHED_ANALYSES, Access, runs_along
+from ._columns import Columns, each, least, most, where
+from ._contraction import Contraction
 from ._operand_plan import OperandPlan
 from ._plan import Plan
+from ._schedule import MULTICASTS
 from ._store_plan import epilogue_accesses
 
 _SECTOR_BYTES = 32
 _FUNCTION_INSTRUCTIONS = 12
+_SHARERS = [{name: sharers[at] for name, sharers in MULTICASTS.items()} for at in range(2)]
 _L2_SHARE_KEPT = 0.5  # each half of the cache keeps its own copy of what both halves read
 
 
@@ -85,174 +94,249 @@ class Demand(NamedTuple):
     transposed_operands: float
 
 
-def _bank_conflicts(operand: OperandPlan) -> int:
+class _Problem(NamedTuple):
+    """What is the same for every schedule of a contraction."""
+
+    traffic_bytes: int
+    earlier_kernels: int
+    output_bits: int
+    epilogue_bytes: int  # the output, and what the epilogue reads
+    epilogue_instructions: int  # for one output
+    epilogue_loads: bool
+    residuals: int
+
+
+@lru_cache(CACHED_ANALYSES)
+def _problem(contraction: Contraction) -> _Problem:
+    operator, nodes = contraction.operator, list(walk(contraction.epilogue))
+    read = [load.tensor for load in epilogue_accesses(contraction)]
+    return _Problem(
+        traffic_bytes=operator.traffic_bytes,
+        earlier_kernels=len(operator.earlier),
+        output_bits=operator.output.bits,
+        epilogue_bytes=operator.output.size_bytes + sum(tensor.size_bytes for tensor in read),
+        epilogue_instructions=sum(
+            _FUNCTION_INSTRUCTIONS if node.op in FUNCTIONS else 1 for node in nodes if isinstance(node, Apply)
+        ),
+        epilogue_loads=any(isinstance(node, Load) for node in nodes),
+        residuals=sum(tensor.size >= operator.output.size for tensor in read),
+    )
+
+
+class _Source(NamedTuple):
+    """The tensor that an operand is read from, which is its pack where it has one."""
+
+    size: int
+    size_bytes: int
+    index_terms: int
+
+
+@lru_cache(CACHED_ANALYSES)
+def _source(access: Access | None) -> _Source:
+    return (
+        _Source(access.tensor.size, access.tensor.size_bytes, len(access.conditions))
+        if access
+        else _Source(0, 0, 4)
+    )
+
+
+def _overfetch(operand: OperandPlan) -> float:
+    """Threads fetch whole sectors."""
+    if operand.box or operand.access is None:
+        return 1
+    return 1.25 if runs_along(operand.access, operand.across) else 3
+
+
+def _bank_conflicts(tile: SharedTile) -> int:
     """How many passes the eight lines of one ldmatrix core take."""
-    tile = operand.tile
     if tile.swizzle_bytes:
         return 2 if tile.bits == 64 else 1
-    chunk = 32 if tile.bits == 64 else 16
-    return 128 // chunk // len({line * tile.pitch_bytes % 128 // chunk for line in range(128 // chunk)})
+    return _padded_conflicts(tile.pitch_bytes, 32 if tile.bits == 64 else 16)
 
 
-def _l2_bytes(operand: OperandPlan) -> float:
-    """Real data only: neither TMA nor a thread fetches what is out of bounds."""
-    share = operand.rows.extent / (operand.rows.tiles * operand.rows.size)
-    size = (
-        share * operand.tile.size_bytes
-        if operand.box
-        else share * operand.tile.lines * operand.tile.line_bytes
-    )
-    if operand.access is None or operand.box:
-        return size
-    return size * (1.25 if runs_along(operand.access, operand.across) else 3)
+@lru_cache(CACHED_ANALYSES)
+def _padded_conflicts(pitch_bytes: int, chunk_bytes: int) -> int:
+    lines = 128 // chunk_bytes
+    return lines // len({line * pitch_bytes % 128 // chunk_bytes for line in range(lines)})
 
 
-def _dram_bytes(plan: Plan) -> float:
+class _Loading:
+    """One operand's part in a step of the main loop."""
+
+    def __init__(self, plan: Any, operand: Any, is_kept: Any, device: Device) -> None:
+        tile, rows, loader = operand.tile, operand.rows, operand.loader
+        source = each(_source, operand.access)
+        is_asynchronous = (loader == "vector") * device.has_async_copy
+        by_tma = operand.box_lines > 0
+        # For how many of a block's tiles it is loaded, as a share.
+        due = where(is_kept, plan.blocks / plan.tiles, 1.0)
+        self.source_bytes = source.size_bytes
+        self.is_packed = each(bool, operand.pack)
+        self.packed_elements = self.is_packed * source.size
+        self.landing_bytes = due * tile.size_bytes
+        # Real data only: neither TMA nor a thread fetches what is out of bounds.
+        fetched_bytes = where(
+            by_tma, tile.size_bytes, tile.lines * tile.line_bytes * each(_overfetch, operand)
+        )
+        self.l2_bytes = due * fetched_bytes * rows.extent / (rows.tiles * rows.size)
+        self.tma_lines = by_tma * self.landing_bytes / most(tile.swizzle_bytes, 1)
+        self.tma_copies = self.tma_lines / most(operand.box_lines, 1)
+        self.im2col_lines = (loader == "im2col") * self.tma_lines
+        self.async_vectors = is_asynchronous * due * operand.vectors / WARP_THREADS
+        self.register_waits = where(by_tma + is_asynchronous, 0, due)
+        self.register_vectors = self.register_waits * operand.vectors / WARP_THREADS
+        self.gathers = due * operand.gathered_elements / WARP_THREADS
+        self.index_terms = where(by_tma, 0, each(len, operand.depth.loops) - 1 + source.index_terms)
+        self.pitch_bytes = where(tile.swizzle_bytes, tile.swizzle_bytes, tile.line_bytes + tile.pad_bytes)
+
+
+def _dram_bytes(plan: Any, a: _Loading, b: _Loading, resident: Any, sharers_b: Any, device: Device) -> Any:
     """Each operand once, and again for each wave that cannot find it in L2."""
-    operator = plan.operator
-    sizes = [
-        (operand.access.tensor.size_bytes if operand.access else 0)
-        if not operand.pack
-        else operand.pack.tensor.size_bytes
-        for operand in plan.operands
-    ]
-    kept = _L2_SHARE_KEPT * plan.device.l2_bytes
-    total = float(
-        operator.output.size_bytes
-        + sum(load.tensor.size_bytes for load in epilogue_accesses(plan.contraction))
+    schedule, kept_bytes = plan.schedule, _L2_SHARE_KEPT * device.l2_bytes
+    once = sum(where(one.is_packed * (one.source_bytes < kept_bytes), 0, one.source_bytes) for one in (a, b))
+    rows, columns = plan.a.rows.tiles, plan.b.rows.tiles
+    batches = plan.tiles / (rows * columns)
+    wave = least(plan.usable_sms * resident / schedule.split_k, rows * columns)
+    group = where(schedule.raster, least(schedule.raster * sharers_b, rows), rows)
+    down = least(most(group, wave / columns), wave)
+    again = (b.source_bytes / batches > kept_bytes) * b.source_bytes * (rows / down - 1)
+    again += (
+        (a.source_bytes / batches * down / rows > kept_bytes)
+        * a.source_bytes
+        * most(columns * down / wave - 1, 0)
     )
-    for operand, size in zip(plan.operands, sizes, strict=True):
-        total += 0 if operand.pack and size < kept else size
-    wave = min(
-        plan.usable_sms * plan.resident_blocks / plan.schedule.split_k, plan.rows.tiles * plan.columns.tiles
+    return once + (schedule.keep == "none") * again
+
+
+class _Instruction(NamedTuple):
+    k: int
+    element_bytes: float
+    tflops: float
+    is_outrun: bool
+    is_wgmma: bool
+    is_wmma: bool
+    is_dense: bool
+
+
+def _instruction(device: Device, intrinsic: Intrinsic) -> _Instruction:
+    dag, (m, _, k) = intrinsic.dag, intrinsic.shape
+    element_bytes = TYPES[dag.dtype].bits / 8
+    return _Instruction(
+        k=k,
+        element_bytes=element_bytes,
+        tflops=device.tflops(dag.dtype),
+        is_outrun=device.has_tma and dag.dtype != "fp64",
+        is_wgmma=dag.is_asynchronous,
+        is_wmma=dag.is_opaque,
+        is_dense=k * element_bytes >= 32 and (m > 8 or not device.has_tma),
     )
-    group = min(plan.schedule.raster * plan.sharers[1] or plan.rows.tiles, plan.rows.tiles)
-    down = min(max(group, wave / plan.columns.tiles), wave)
-    if plan.kept:
-        return total
-    each = [size / plan.batch.tiles for size in sizes]
-    if each[1] > kept:
-        total += sizes[1] * (plan.rows.tiles / down - 1)
-    if each[0] * down / plan.rows.tiles > kept:
-        total += sizes[0] * max(plan.columns.tiles * down / wave - 1, 0)
-    return total
 
 
 def demand_of(plan: Plan) -> Demand:
-    schedule, device, intrinsic, store = plan.schedule, plan.device, plan.intrinsic, plan.store
-    dag = intrinsic.dag
-    tile_m, tile_n, tile_k = plan.rows.size, plan.columns.size, plan.depth.size
-    element_bytes = TYPES[dag.dtype].bits / 8
-    work = plan.tiles * schedule.split_k
+    return _demand(plan, plan.device)
+
+
+def demands_of(plans: Sequence[Plan]) -> Demand:
+    """Of plans for one device. Each field is an array, or one number for them all."""
+    return _demand(Columns(plans), plans[0].device)
+
+
+def _demand(plan: Any, device: Device) -> Demand:
+    """Plain arithmetic, so that it serves one plan and the `Columns` of many."""
+    schedule, store, operands = plan.schedule, plan.store, (plan.a, plan.b)
+    problem = each(_problem, plan.state.contraction)
+    instruction = each(partial(_instruction, device), plan.intrinsic)
+    a, b = (
+        _Loading(plan, plan.a, schedule.keep == "a", device),
+        _Loading(plan, plan.b, schedule.keep == "b", device),
+    )
+    tile_m, tile_n, tile_k = plan.a.rows.size, plan.b.rows.size, plan.a.depth.size
     bytes_per_us = device.bandwidth_tb_s * 1e6
 
-    if dag.is_asynchronous:
-        reads = [tile_m * schedule.warps_n, tile_n * schedule.warps_m * schedule.frags_m]
-    else:
-        reads = [
-            tile_m * schedule.warps_n * _bank_conflicts(plan.a),
-            tile_n * schedule.warps_m * _bank_conflicts(plan.b),
-        ]
-    # For how many of a block's tiles each operand is loaded, as a share.
-    due = {operand: plan.blocks / plan.tiles if operand is plan.kept else 1.0 for operand in plan.operands}
-    by_tma = [operand for operand in plan.operands if operand.box]
-    by_threads = [operand for operand in plan.operands if not operand.box]
-    tma_lines = [due[operand] * operand.tile.size_bytes / operand.tile.swizzle_bytes for operand in by_tma]
-    by_registers = [operand for operand in by_threads if not plan.is_asynchronous(operand)]
-    packs = [operand.pack for operand in plan.operands if operand.pack]
-    pack_bytes = sum(
-        pack.tensor.size_bytes + min(pack.tensor.size_bytes, plan.operator.traffic_bytes) for pack in packs
-    ) + sum(plan.operator.traffic_bytes for _ in plan.operator.earlier)
+    sharers_a, sharers_b = (each(sharers.__getitem__, schedule.multicast) for sharers in _SHARERS)
+    in_cluster = schedule.split_mode == "cluster"
+    work = plan.tiles * schedule.split_k
+    resident = least(plan.blocks_per_sm, -(-plan.blocks // plan.usable_sms))
+    conflicts_a, conflicts_b = (each(_bank_conflicts, operand.tile) for operand in operands)
+    reads = where(
+        instruction.is_wgmma,
+        tile_m * schedule.warps_n + tile_n * schedule.warps_m * schedule.frags_m,
+        tile_m * schedule.warps_n * conflicts_a + tile_n * schedule.warps_m * conflicts_b,
+    )
+    pack_bytes = problem.traffic_bytes * problem.earlier_kernels
+    for one in (a, b):
+        pack_bytes = pack_bytes + one.is_packed * (
+            one.source_bytes + least(one.source_bytes, problem.traffic_bytes)
+        )
 
     outputs = tile_m * tile_n
-    output_bytes = outputs * store.access.tensor.bits / 8
-    epilogue = list(walk(plan.contraction.epilogue))
-    operations = [node.op for node in epilogue if isinstance(node, Apply)]
-    along = runs_along(store.access, plan.rows if store.transposed else plan.columns)
-    run_bytes = (8 if store.mode == "direct" else outputs) * store.access.tensor.bits / 8 if along else 0
-    scattered = outputs if not along else output_bytes / run_bytes if run_bytes < _SECTOR_BYTES else 0
-
-    loading = 0.0  # instructions that read a residual
-    for access in epilogue_accesses(plan.contraction).values():
-        if access.tensor.size >= store.access.tensor.size:
-            is_crosswise = store.mode != "staged" and store.transposed
-            loading += outputs / (1 if is_crosswise else store.vector) / WARP_THREADS
-            scattered += 0 if store.mode == "staged" else outputs / 8
+    output_bytes = outputs * problem.output_bits / 8
+    is_staged, is_tma = store.mode == "staged", store.mode == "tma"
+    run_bytes = where(store.mode == "direct", 8, outputs) * problem.output_bits / 8
+    is_along = where(store.transposed, True, each(runs_along, store.access, plan.b.rows))
+    scattered = where(is_along, (run_bytes < _SECTOR_BYTES) * output_bytes / run_bytes, outputs)
+    residual_vector = where(is_staged, store.vector, where(store.transposed, 1, store.vector))
     return Demand(
         cycle_us=1e-3 / device.clock_ghz,
-        sm_share=min(work, plan.usable_sms) / device.sm_count,
-        is_outrun=device.has_tma and dag.dtype != "fp64",
-        dram_us=_dram_bytes(plan) / bytes_per_us,
+        sm_share=least(work, plan.usable_sms) / device.sm_count,
+        is_outrun=instruction.is_outrun,
+        dram_us=(problem.epilogue_bytes + _dram_bytes(plan, a, b, resident, sharers_b, device))
+        / bytes_per_us,
         l2_scale=min(device.bandwidth_tb_s / device.sm_count / (3.0 / 132), 1),
         tiles_per_sm=-(-work // plan.usable_sms),
-        mean_tiles_per_sm=work / min(work, plan.usable_sms),
-        resident=plan.resident_blocks,
+        mean_tiles_per_sm=work / least(work, plan.usable_sms),
+        resident=resident,
         steps=plan.steps,
         persistent=schedule.persistent,
-        cluster_blocks=plan.cluster_blocks,
-        tensor_us=2 * outputs * tile_k * device.sm_count / device.tflops(dag.dtype) / 1e6,
-        is_wgmma=dag.is_asynchronous,
-        is_wmma=dag.is_opaque,
-        is_dense_instruction=intrinsic.shape[2] * element_bytes >= 32
-        and (intrinsic.shape[0] > 8 or not device.has_tma),
+        cluster_blocks=where(in_cluster, schedule.split_k, sharers_a * sharers_b),
+        tensor_us=2 * outputs * tile_k * device.sm_count / instruction.tflops / 1e6,
+        is_wgmma=instruction.is_wgmma,
+        is_wmma=instruction.is_wmma,
+        is_dense_instruction=instruction.is_dense,
         consumer_warps=plan.consumer_warps,
-        loader_warps=plan.loader_threads // WARP_THREADS,
+        loader_warps=where(schedule.producers, schedule.producers, plan.consumer_warps),
         specialised=schedule.producers > 0,
         stages=schedule.stages,
-        instructions=schedule.frags_m * schedule.frags_n * tile_k / intrinsic.shape[2] / schedule.warps_k,
+        instructions=schedule.frags_m * schedule.frags_n * tile_k / instruction.k / schedule.warps_k,
         chains=schedule.frags_m * schedule.frags_n,
-        shared_read_bytes=sum(reads) * tile_k * element_bytes,
-        landing_bytes=sum(due[operand] * operand.tile.size_bytes for operand in plan.operands),
-        l2_bytes=sum(
-            due[operand] * _l2_bytes(operand) / sharers
-            for operand, sharers in zip(plan.operands, plan.sharers, strict=True)
-        ),
-        tma_copies=sum(lines / operand.box_lines for lines, operand in zip(tma_lines, by_tma, strict=True)),
-        tma_lines=sum(tma_lines),
-        im2col_lines=sum(
-            lines for lines, operand in zip(tma_lines, by_tma, strict=True) if operand.loader == "im2col"
-        ),
-        async_vectors=sum(
-            due[operand] * operand.vectors for operand in by_threads if plan.is_asynchronous(operand)
-        )
-        / WARP_THREADS,
-        register_vectors=sum(due[operand] * operand.vectors for operand in by_registers) / WARP_THREADS,
-        register_waits=max((due[operand] for operand in by_registers), default=0),
-        gathers=sum(due[operand] * operand.gathered_elements for operand in by_threads) / WARP_THREADS,
-        index_terms=max(
-            (
-                len(plan.depth.loops) - 1 + (len(operand.access.conditions) if operand.access else 4)
-                for operand in by_threads
-            ),
-            default=0,
-        ),
-        multicast=plan.multicast_blocks > 1,
+        shared_read_bytes=reads * tile_k * instruction.element_bytes,
+        landing_bytes=a.landing_bytes + b.landing_bytes,
+        l2_bytes=a.l2_bytes / sharers_a + b.l2_bytes / sharers_b,
+        narrowest_panel_bytes=least(a.pitch_bytes, b.pitch_bytes),
+        tma_copies=a.tma_copies + b.tma_copies,
+        tma_lines=a.tma_lines + b.tma_lines,
+        im2col_lines=a.im2col_lines + b.im2col_lines,
+        async_vectors=a.async_vectors + b.async_vectors,
+        register_vectors=a.register_vectors + b.register_vectors,
+        gathers=a.gathers + b.gathers,
+        register_waits=most(a.register_waits, b.register_waits),
+        index_terms=most(a.index_terms, b.index_terms),
+        multicast=sharers_a * sharers_b > 1,
         unroll=schedule.unroll,
         outputs=outputs,
         output_bytes=output_bytes,
-        staged_bytes=store.tile.size_bytes * schedule.warps_k if store.tile and store.mode == "staged" else 0,
-        store_instructions=loading + (0 if store.mode == "tma" else outputs / store.vector / WARP_THREADS),
-        scattered_sectors=scattered,
-        epilogue_instructions=outputs
-        / WARP_THREADS
-        * sum(_FUNCTION_INSTRUCTIONS if op in FUNCTIONS else 1 for op in operations),
-        epilogue_loads=any(isinstance(node, Load) for node in epilogue),
-        is_staged=store.mode == "staged",
-        is_tma_store=store.mode == "tma",
-        store_waits=plan.store_pieces - plan.store_buffers if store.mode == "tma" else 0,
-        cluster_splits=schedule.split_k if plan.splits_in_cluster else 0,
-        scratch_splits=schedule.split_k if plan.partial_bytes else 0,
-        other_launches=bool(packs) + len(plan.operator.earlier),
+        staged_bytes=is_staged * store.tile_bytes * schedule.warps_k,
+        store_instructions=(problem.residuals / residual_vector + (1 - is_tma) / store.vector)
+        * outputs
+        / WARP_THREADS,
+        scattered_sectors=scattered + (1 - is_staged) * problem.residuals * outputs / 8,
+        epilogue_instructions=outputs / WARP_THREADS * problem.epilogue_instructions,
+        epilogue_loads=problem.epilogue_loads,
+        is_staged=is_staged,
+        is_tma_store=is_tma,
+        store_waits=plan.store_waits,
+        cluster_splits=in_cluster * schedule.split_k,
+        scratch_splits=(schedule.split_mode == "scratch") * schedule.split_k,
+        other_launches=most(a.is_packed, b.is_packed) + problem.earlier_kernels,
         pack_us=pack_bytes / bytes_per_us,
-        pack_gathers=sum(pack.tensor.size for pack in packs) / WARP_THREADS / device.sm_count,
-        register_headroom=register_limit(device, plan.threads * plan.resident_blocks) - plan.registers,
+        pack_gathers=(a.packed_elements + b.packed_elements) / WARP_THREADS / device.sm_count,
+        register_headroom=each(partial(register_limit, device), plan.threads * resident) - plan.registers,
         tile_m=tile_m,
         tile_n=tile_n,
         tile_k=tile_k,
         swap=schedule.swap,
         raster=schedule.raster,
         warps_k=schedule.warps_k,
-        keeps=plan.kept is not None,
+        keeps=schedule.keep != "none",
         transposed_operands=plan.a.tile.transposed + plan.b.tile.transposed,
-        narrowest_panel_bytes=min(plan.a.tile.pitch_bytes, plan.b.tile.pitch_bytes),
     )

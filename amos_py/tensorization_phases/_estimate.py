@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from ..core._stage_timer import stage
 from ..hw_abstraction._devices import LAUNCH_US
 from ..hw_abstraction._occupancy import blocks_per_sm
-from ._demand import Demand, demand_of
+from ._demand import Demand, demand_of, demands_of
 from ._plan import Plan
 
 
@@ -143,6 +147,20 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     )
     launches += d.resident * (d.consumer_warps + d.specialised * d.loader_warps) * c.warp_launch_us
     return launches + packing + cycles * d.cycle_us
+
+
+def feature_table(plans: Sequence[Plan]) -> np.ndarray:
+    """A row for each plan: its latency, then its demand."""
+    with stage("demand"):
+        demand = demands_of(plans)
+    with stage("latency"):
+        latencies_us = latency_us(demand)
+    with stage("packing"):
+        table = np.empty((1 + len(demand), len(plans)))
+        for at, column in enumerate((latencies_us, *demand)):
+            table[at] = column
+        del demand
+    return table.T
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from ..core._dtypes import TYPES
+from ..core._memo import cached_property
 from ..hw_abstraction._dag import HardwareAbstractionDAG
 from ..hw_abstraction._shared_tile import ATOM_LINES, SWIZZLE_WIDTHS_BYTES, SharedTile
 from ..hw_abstraction.cuda._tma import MAX_BOX
@@ -145,6 +146,7 @@ def plan_operand(
     return OperandPlan(side, expr, access, pack, rows, depth, tile, "gather", sizes[0])
 
 
+@lru_cache(CACHED_ANALYSES)
 def _tma(
     access: Access, across: Piece, down: Axis, transposed: bool, sharers: int
 ) -> tuple[str, TmaBox, int] | None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 from ..core._dtypes import TYPES
+from ..core._memo import cached_property
 from ..hw_abstraction._dag import Intrinsic
 from ..hw_abstraction._devices import Device
 from ..hw_abstraction._occupancy import WARP_THREADS, blocks_per_sm, register_limit
@@ -70,7 +70,7 @@ class Plan:
     def units(self) -> int:
         return self.schedule.warps_m * self.schedule.warps_n * self.schedule.warps_k
 
-    @property
+    @cached_property
     def consumer_warps(self) -> int:
         return self.units * self.intrinsic.dag.unit_warps
 
@@ -78,7 +78,7 @@ class Plan:
     def consumer_threads(self) -> int:
         return self.consumer_warps * WARP_THREADS
 
-    @property
+    @cached_property
     def threads(self) -> int:
         return self.consumer_threads + self.schedule.producers * WARP_THREADS
 
@@ -92,11 +92,11 @@ class Plan:
 
     # The grid.
 
-    @property
+    @cached_property
     def tiles(self) -> int:
         return self.batch.tiles * self.rows.tiles * self.columns.tiles
 
-    @property
+    @cached_property
     def steps(self) -> int:
         """Of the main loop, for one split of one tile."""
         return -(-self.depth.tiles // self.schedule.split_k)
@@ -175,6 +175,11 @@ class Plan:
             self.store_pieces if self._resident(self._regions(self.store_pieces)) == resident > 0 else fewest
         )
 
+    @property
+    def store_waits(self) -> int:
+        """For a buffer that TMA is still reading, in one tile."""
+        return self.store_pieces - self.store_buffers if self.store.mode == "tma" else 0
+
     @cached_property
     def regions(self) -> dict[str, range]:
         """Of shared memory, by name."""
@@ -188,7 +193,7 @@ class Plan:
         )
         a, b = range(a_bytes), range(a_bytes, a_bytes + b_bytes)
         copies = self.units * store_buffers or self.schedule.warps_k
-        output_bytes = copies * self.store.tile.size_bytes if self.store.tile else 0
+        output_bytes = copies * self.store.tile_bytes
         start = b.stop if self.schedule.persistent else 0
         output = range(start, start + output_bytes)
         end = max(b.stop, output.stop)

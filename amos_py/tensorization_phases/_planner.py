@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..core._dtypes import TYPES
+from ..core._space import Config
 from ..hw_abstraction._dag import HardwareAbstractionDAG, Intrinsic
 from ..hw_abstraction._devices import Device
 from ..hw_abstraction._occupancy import WARP_THREADS
@@ -69,9 +70,11 @@ class Planner:
             for phases in self.phases
         }
         self.tiling = lru_cache(CACHED_ANALYSES)(self._tiling)
+        self.operands = lru_cache(CACHED_ANALYSES)(self._operands)
+        self.fused_extent = lru_cache(CACHED_ANALYSES)(self._fused_extent)
         self.plan = lru_cache(CACHED_ANALYSES)(self._plan)
 
-    def fused_extent(self, merge: int, phases: int, mapping: str, axis: str) -> int:
+    def _fused_extent(self, merge: int, phases: int, mapping: str, axis: str) -> int:
         return self.appliers[merge, phases].apply(self.mappings[mapping]).axes[axis].spans[-1].extent
 
     def tile_key(self, schedule: Schedule) -> TileKey:
@@ -96,9 +99,9 @@ class Planner:
         merge, phases, mapping, swap, tile_m, tile_n, tile_k, halo, box = key
         tile = (tile_n, tile_m, tile_k) if swap else (tile_m, tile_n, tile_k)
         state = self.appliers[merge, phases].apply(self.mappings[mapping], tile, box, bool(halo))
-        return (state, *(state.axes[axis] for axis in ("ji" if swap else "ij")))  # type: ignore[return-value]
+        return state, state.axes["ij"[swap]], state.axes["ji"[swap]]
 
-    def operands(
+    def _operands(
         self,
         key: TileKey,
         dag: HardwareAbstractionDAG,
@@ -107,7 +110,7 @@ class Planner:
         row_pad: int,
         vector_bytes: int,
         producers: int,
-        multicast: str = "none",
+        multicast: str,
     ) -> tuple[OperandPlan, OperandPlan]:
         state, *axes = self.tiling(key)
         swap, halo = key.swap, key.halo
@@ -148,7 +151,8 @@ class Planner:
                 "too many vectors for each thread to load",
             )
 
-    def _plan(self, schedule: Schedule) -> Plan:
+    def _plan(self, config: Config) -> Plan:
+        schedule = Schedule._make(config)
         intrinsic = self.intrinsics[schedule.intrinsic, schedule.shape]
         unit_rows = (intrinsic.shape[0] * schedule.frags_m, intrinsic.shape[1] * schedule.frags_n)
         key = self.tile_key(schedule)

@@ -10,21 +10,25 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from ..core._errors import InputError
 from ..core._knobs import ParamGenerator, Value
 from ..core._space import Config, Space
+from ..core._stage_timer import stage
 from ..hw_abstraction._devices import Device
 from ..operators._operator import Operator
 from ._access import CACHED_ANALYSES
 from ._cuda_constraints import CUDAConstraints
 from ._demand import Demand, demand_of
-from ._estimate import latency_us
+from ._estimate import feature_table, latency_us
 from ._mapping import MappingGenerator
 from ._match import match
 from ._param_generators import CUDAKernelParamGenerator
 from ._plan import Plan
 from ._planner import Planner
-from ._schedule import Schedule
+
+_FEWEST_FOR_A_TABLE = 12  # its NumPy calls cost about as much as so many plans one by one
 
 
 class AcceleratorScheduleGenerator(ABC):
@@ -84,7 +88,7 @@ class CUDAScheduleGenerator(AcceleratorScheduleGenerator):
         self._demand = lru_cache(CACHED_ANALYSES)(self._demand_of)
 
     def plan(self, config: Config) -> Plan:
-        return self._planner.plan(Schedule(*config))  # type: ignore[arg-type]
+        return self._planner.plan(config)
 
     def predict_us(self, config: Config) -> float:
         return self._demand(config)[1]
@@ -92,6 +96,14 @@ class CUDAScheduleGenerator(AcceleratorScheduleGenerator):
     def features(self, config: Config) -> list[float]:
         demand, predicted_us = self._demand(config)
         return [predicted_us, *demand]
+
+    def _feature_table(self, configs: Sequence[Config]) -> np.ndarray:
+        """The `features` of a batch, at a fraction of their cost."""
+        if len(configs) < _FEWEST_FOR_A_TABLE:
+            return np.array([*map(self.features, configs)])
+        with stage("plan"):
+            plans = list(map(self.plan, configs))
+        return feature_table(plans)
 
     def _demand_of(self, config: Config) -> tuple[Demand, float]:
         demand = demand_of(self.plan(config))

@@ -36,6 +36,10 @@ class StorePlan:
     box: TmaBox | None = None
 
     @property
+    def tile_bytes(self) -> int:
+        return self.tile.size_bytes if self.tile else 0
+
+    @property
     def piece_columns(self) -> int:
         assert self.tile is not None
         return self.tile.lines if self.transposed else self.tile.line_elements

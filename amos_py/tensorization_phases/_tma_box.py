@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..core._program import TensorMap
 from ..hw_abstraction._shared_tile import ATOM_LINES
@@ -19,8 +20,7 @@ from ._affine import Affine
 from ._axis import Axis
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """`length` points of an axis. Past a strict axis's extent, a load must give zeros and a store do nothing."""
 
     axis: Axis
@@ -46,6 +46,7 @@ def _edges(access: Access, across: Piece, down: Piece) -> list[Edge] | None:
     return [first, *others]
 
 
+@lru_cache(CACHED_ANALYSES)
 def _first_edge(access: Access, across: Piece) -> Edge | None:
     edge = contiguous_edge(access, across.axis, across.length) if access.is_box else None
     if edge is None or (across.strict and _leaks(edge)):
@@ -118,8 +119,8 @@ def tiled_box(access: Access, across: Piece, down: Piece) -> TmaBox | None:
 @lru_cache(CACHED_ANALYSES)
 def halo_box(access: Access, across: Piece, down: Piece) -> TmaBox | None:
     """One box for all the taps of the tile's filter loop, which slides along the outermost edge."""
-    edges = _edges(access, across, down)
-    if edges is None or len(across.axis.boxed) != 2 or across.length != across.axis.boxed[-1].box:
+    has_taps = len(across.axis.boxed) == 2 and across.length == across.axis.boxed[-1].box
+    if not has_taps or (edges := _edges(access, across, down)) is None:
         return None
     (tap,), window = across.axis.boxed[0].loops, edges[-1]
     if sum(tap.name in dim.index.coefficients for dim in access.dims) != 1:

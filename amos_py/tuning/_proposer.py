@@ -18,6 +18,7 @@ from ..core._stage_timer import current_timer, recording, stage
 from ..core._trial import Trial
 from ..feature_timing._passes import BATCH
 from ..search import EntryGenerator, make_strategy
+from ..search._cost_model import AnalyticFeatures
 from ..search._entry_generator import Features
 from ..search._registry import departures
 from ..tensorization_phases import CUDAScheduleGenerator
@@ -105,7 +106,8 @@ def _strategy(
 ) -> EntryGenerator:
     chosen = departures(options.strategy, options.features, options.cost_model)
     heeding = partial(_unless_abandoned, is_abandoned or threading.Event())
-    features: Features = partial(heeding, analytic_features(generator, options.prior))
+    usual = analytic_features(generator, options.prior)
+    features: Features = AnalyticFeatures(partial(heeding, usual.of_one), partial(heeding, usual.of_batch))
     if "features" in chosen:
         extraction = choose_features(generator, chosen["features"], options.prior)
         features = replace(extraction, extract=partial(_by_batches, partial(heeding, extraction.extract)))

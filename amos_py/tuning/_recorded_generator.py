@@ -1,7 +1,10 @@
 """A recorded space in the place of a schedule generator."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+
+import numpy as np
 
 from ..core._errors import InputError
 from ..core._space import Config
@@ -30,6 +33,9 @@ class RecordedGenerator(CUDAScheduleGenerator):
 
     def features(self, config: Config) -> list[float]:
         return list(_point(self.recorded, config).features)
+
+    def _feature_table(self, configs: Sequence[Config]) -> np.ndarray:
+        return np.array([_point(self.recorded, config).features for config in configs])
 
     @property
     def _planner(self) -> Planner:  # type: ignore[override]

@@ -1,0 +1,63 @@
+import time
+
+import pytest
+
+import amos_py as amos
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def compiled(torch, tmp_path):
+    def compile_model(model, **options):
+        torch._dynamo.reset()
+        summaries = []
+        options = {"db": tmp_path / "records.db", "summary": summaries.append} | options
+        return torch.compile(model, backend=amos.torch_backend, options=options), summaries
+
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield compile_model
+
+
+def assert_close(got, expected):
+    assert got.stride() == expected.stride()
+    assert (got - expected).abs().max() <= 4e-3 * expected.abs().max()
+
+
+def test_it_follows_the_current_stream_and_is_captured_in_a_graph(torch, compiled):
+    nn = torch.nn
+    layers = nn.Conv2d(16, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU(), nn.Flatten(), nn.Linear(2048, 40)
+    model = nn.Sequential(*layers).half().cuda().eval()
+    ours, summaries = compiled(model)
+    first, second, third = torch.randn(3, 4, 16, 8, 8).half().cuda()
+    x = first.clone()
+    assert_close(ours(x), model(first))
+    assert [each["latency_source"] for each in summaries[0]["workloads"]] == ["measured"] * 2
+
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        ours(x)
+        torch.cuda._sleep(200_000_000)  # a kernel on any other stream would run before the copy
+        x.copy_(second)
+        y = ours(x)
+    stream.synchronize()
+    assert_close(y, model(second))
+
+    with torch.cuda.graph(graph):
+        y = ours(x)
+    x.copy_(third)
+    graph.replay()
+    assert_close(y, model(third))
+
+
+def test_a_new_length_starts_from_the_nearest_record(torch, compiled):
+    model = torch.nn.Sequential(torch.nn.Linear(768, 3072), torch.nn.GELU()).half().cuda().eval()
+    ours, summaries = compiled(model, trials=32)
+    for length in (512, 384, 200):
+        x = torch.randn(1, length, 768).half().cuda()
+        started = time.perf_counter()
+        assert_close(ours(x), model(x))
+        print(f"length {length}: {time.perf_counter() - started:.1f} s")
+    assert [each["workloads"][0]["origin"] for each in summaries] == ["search", "nearest record"]
