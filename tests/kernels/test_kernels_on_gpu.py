@@ -35,3 +35,17 @@ def test_random_schedules_are_right_and_the_emulator_agrees():
     report = amos.check("dense:m=72,n=136,k=200", samples=6, emulate=2, jobs=2, progress=False)
     assert (report["ran_on"], report["checked"], report["emulated"]) == ("gpu", 6, 2)
     assert report["failures"] == []
+
+
+def test_an_epilogue_that_deals_out_lines_as_a_loader_does_is_not_miscompiled():
+    tile = {"warps_m": 3, "frags_m": 1, "warps_n": 3, "frags_n": 2, "tile_k": 32, "warps_k": 1, "swap": 1}
+    loading = {"inline_a": 0, "inline_b": 1, "row_pad": 16, "vector_bytes": 16, "producers": 0, "stages": 5}
+    report = amos.check(
+        "dense:m=136,n=200,k=520,layout=tn,epilogue=bias",
+        accumulate="fp16",
+        intrinsic="wmma_fp16_fp16:32x8x16",
+        fix=tile | loading | {"split_k": 1, "unroll": 4},
+        jobs=2,
+        progress=False,
+    )
+    assert (report["checked"], report["failures"]) == (1, [])

@@ -56,6 +56,10 @@ WARP_UNIFORM = DeviceFunction(
     lambda warp, value: int(warp.active(value)[0]),
     "int32",
 )
+# The compiler then derives afresh all that follows from the value.
+OPAQUE = DeviceFunction(
+    "opaque", "int value", asm("", ['"+r"(value)']) + "\nreturn value;", lambda warp, value: value, "int32"
+)
 ELECT_ONE = DeviceFunction(
     "elect_one",
     "",

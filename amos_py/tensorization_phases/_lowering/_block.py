@@ -10,7 +10,7 @@ from ...core._builder import KernelBuilder
 from ...core._scalar import Condition, Index, below
 from ...hw_abstraction._occupancy import WARP_THREADS
 from ...hw_abstraction.cuda._memory import SHARED_BASE
-from ...hw_abstraction.cuda._synchronization import SYNC_THREADS, WARP_UNIFORM
+from ...hw_abstraction.cuda._synchronization import OPAQUE, SYNC_THREADS, WARP_UNIFORM
 from .._plan import Plan
 from ._points import Evaluator, Point
 
@@ -37,6 +37,7 @@ class Block:
         self.plan = plan
         self.builder = builder = KernelBuilder("amos_main", plan.blocks, plan.threads)
         self.evaluator = Evaluator(builder, plan.operator)
+        self._thread: Index = builder.thread
         self.lane = builder.let("lane", builder.thread % WARP_THREADS)
         warps = plan.threads // WARP_THREADS
         self.warp: Index = 0
@@ -57,7 +58,14 @@ class Block:
 
     @property
     def consumer_thread(self) -> Index:
-        return below(self.builder.thread, self.plan.consumer_threads)
+        return below(self._thread, self.plan.consumer_threads)
+
+    def forget_thread(self) -> None:
+        """What follows shares no arithmetic on the thread's index with what went before."""
+        builder = self.builder
+        self._thread = builder.let(
+            "thread", builder.value(OPAQUE, self._thread, bounds=(0, self.plan.threads - 1))
+        )
 
     def sync_block(self) -> None:
         self.builder.call(SYNC_THREADS, 0, self.plan.threads)

@@ -54,4 +54,7 @@ def cooperative(block: Block) -> None:
             if ahead:
                 land(step + ahead, step + ahead < tile.steps)
         sums.finish()
+        # A loader's line may become the loop's counter. ptxas 13.0 and 13.5 then take the counter's last
+        # value for that line, where the epilogue deals out its lines in the same way.
+        block.forget_thread()
         write_tile(block, tile, sums)
