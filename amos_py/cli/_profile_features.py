@@ -25,7 +25,7 @@ OneWorkload = Annotated[
 Extractors = Annotated[list[str] | None, Option("--extractors", metavar="NAME[,NAME]", help=_EXTRACTORS_HELP)]
 Candidates = Annotated[
     int | None,
-    Option("--candidates", metavar="N", help="Random schedules: 256; 64 in the study; 32 of MetaSchedule's."),
+    Option("--candidates", metavar="N", help="Random schedules: 512; 64 in the study; 32 of MetaSchedule's."),
 ]
 Spaces = Annotated[
     list[str] | None,

@@ -95,11 +95,11 @@ class Space:
 
     def repair(self, config: Config, pinned: Mapping[str, Value] | None = None) -> Config | None:
         """The point with the pinned values that keeps the most of `config`, earlier knobs first, if one is near."""
-        current = self.schedule(config)
-        orders = self._orders
-        search = Search(
-            self._solver, lambda knob: orders[knob][current[knob.name]], pinned or {}, _REPAIR_STEPS
-        )
+        return self._repair(config, pinned or {}, _REPAIR_STEPS)
+
+    def _repair(self, config: Config, pinned: Mapping[str, Value], steps: int) -> Config | None:
+        current, orders = self.schedule(config), self._orders
+        search = Search(self._solver, lambda knob: orders[knob][current[knob.name]], pinned, steps)
         return self._first(search, current if config in self._found else None)
 
     def solutions(self, prefer: Preference = lambda knob: knob.choices) -> Iterator[Config]:

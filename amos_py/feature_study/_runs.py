@@ -24,7 +24,8 @@ TARGET_SHARE = 0.95
 class _Ledger:
     """Extracts each point once for all seeds, and charges every run what that took."""
 
-    def __init__(self, generator: RecordedGenerator, name: str) -> None:
+    def __init__(self, generator: RecordedGenerator, name: str, has_prior: bool) -> None:
+        self._hides_first = name == "analytic" and not has_prior  # which is the prior
         self._extractor = find_extractor(name)(generator.planning)
         self._known: dict[Config, tuple[np.ndarray, float]] = {}
         self.features = ChosenFeatures(self._extract, self._extractor.sequence_shape)
@@ -39,6 +40,8 @@ class _Ledger:
             started = time.thread_time()
             rows = np.asarray(self._extractor.extract(new), np.float32)
             seconds = time.thread_time() - started
+            if self._hides_first:
+                rows[:, 0] = 0
             self.spent_seconds += seconds
             self._known.update(
                 (config, (row, seconds / len(new))) for config, row in zip(new, rows, strict=True)
@@ -52,7 +55,7 @@ def replay_runs(
     generator: RecordedGenerator, name: str, trials: int, seeds: Sequence[int], has_prior: bool
 ) -> dict[str, Any]:
     """Medians over the seeds. The time to the target is None unless most of them reach it."""
-    ledger = _Ledger(generator, name)
+    ledger = _Ledger(generator, name, has_prior)
     with search_settings:
         runs = [_run(generator, ledger, trials, seed, has_prior) for seed in seeds]
     medians = {key: statistics.median(run[key] for run in runs) for key in runs[0]}

@@ -8,7 +8,7 @@ from typing import Any
 from ..core._stage_timer import Kind, StageTimer
 from ._row_check import RowCheck
 
-BATCH = 64
+BATCH = 256
 _WARM_UP_CANDIDATES = 4
 
 

@@ -19,7 +19,7 @@ from ._passes import BATCH, time_passes
 from ._planning import forget_plans
 from ._registry import BASELINES, EXTRACTORS, find_extractor
 
-CANDIDATES = 256
+CANDIDATES = 512
 _BASELINE_CANDIDATES = 32  # MetaSchedule takes up to a second to draw one
 _REPEATS_BEFORE_GIVING_UP = 50  # a small space holds fewer candidates than were asked for
 

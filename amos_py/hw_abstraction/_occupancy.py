@@ -31,6 +31,12 @@ def register_limit(device: Device, threads: int) -> int:
     return min(MAX_THREAD_REGISTERS, share // _REGISTER_STEP * _REGISTER_STEP)
 
 
+def sms_for_clusters(device: Device, cluster_blocks: int) -> int:
+    """A cluster stays within one GPC, so large clusters leave a few SMs idle."""
+    count = device.sm_count if cluster_blocks <= 2 else device.sm_count * 15 // 16 - 3
+    return max(count // cluster_blocks, 1) * cluster_blocks
+
+
 def largest_resident_block(device: Device, blocks: int) -> int:
     """The most threads a block can have while the whole grid is resident; zero when it never is."""
     sizes = range(MAX_BLOCK_THREADS, 0, -WARP_THREADS)

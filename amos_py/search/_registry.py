@@ -11,6 +11,7 @@ from ._entry_generator import EntryGenerator, Features, Prior
 from ._option_types import read_options
 from ._user_strategy import load_strategy
 from .strategies._annealing import SAEntryGenerator
+from .strategies._auto import AutoEntryGenerator
 from .strategies._bayesian import BayesianEntryGenerator
 from .strategies._genetic import GeneticEntryGenerator
 from .strategies._gta import GTAEntryGenerator
@@ -19,7 +20,7 @@ from .strategies._pomo import POMOEntryGenerator, POMOHeronEntryGenerator
 from .strategies._random import RandomEntryGenerator
 
 STRATEGIES: dict[str, type[EntryGenerator]] = {
-    "auto": SAEntryGenerator,
+    "auto": AutoEntryGenerator,
     "amos": SAEntryGenerator,
     "heron": HeronEntryGenerator,
     "bayesian": BayesianEntryGenerator,

@@ -58,9 +58,6 @@ class Scores:
                 self._predictions[new] = self._model.predict(self._vectors[new], self._priors[new])
         return self._predictions[rows]
 
-    def has_seen(self, config: Config) -> bool:
-        return config in self._rows
-
     def best(self, configs: Sequence[Config], count: int) -> list[Config]:
         """Distinct points, the best first."""
         configs = list(dict.fromkeys(configs))

@@ -10,26 +10,37 @@ import numpy as np
 class Columns:
     """An attribute is an array of the objects' numbers or words, or else the `Columns` of what they hold."""
 
-    def __init__(self, objects: Sequence[Any]) -> None:
+    def __init__(self, objects: Sequence[Any], rows: np.ndarray | None = None) -> None:
+        """`rows` says which object stands in each row, where there are fewer objects than rows."""
         self._objects = objects
+        self._rows = rows
 
     def __getattr__(self, name: str) -> Any:
-        column = self.__dict__[name] = _column(list(map(attrgetter(name), self._objects)))
+        column = self.__dict__[name] = _column(list(map(attrgetter(name), self._objects)), self._rows)
         return column
 
 
-def _column(values: list[Any]) -> Any:
-    if isinstance(values[0], int | float):
-        return np.fromiter(values, np.float64, len(values))
-    return np.array(values, object) if isinstance(values[0], str) else Columns(values)
+def _column(values: list[Any], rows: np.ndarray | None) -> Any:
+    if not isinstance(values[0], int | float | str):
+        return Columns(values, rows)
+    array = np.fromiter(values, object if isinstance(values[0], str) else np.float64, len(values))
+    return array if rows is None else array[rows]
 
 
-def each(function: Callable[..., Any], *arguments: Any) -> Any:
-    """For what is no arithmetic: `function` of the objects, or of each row of their `Columns`."""
-    if isinstance(arguments[0], Columns | np.ndarray):
-        rows = (one._objects if isinstance(one, Columns) else one.tolist() for one in arguments)
-        return _column(list(map(function, *rows)))
-    return function(*arguments)
+def each(function: Callable[[Any], Any], argument: Any) -> Any:
+    """For what is no arithmetic: `function` of one thing, or of each distinct thing in a column."""
+    if isinstance(argument, Columns):
+        identities = np.fromiter(map(id, argument._objects), np.intp, len(argument._objects))
+        _, firsts, rows = np.unique(identities, return_index=True, return_inverse=True)
+        distinct = [argument._objects[at] for at in firsts.tolist()]
+        return _column(
+            list(map(function, distinct)), rows if argument._rows is None else rows[argument._rows]
+        )
+    if isinstance(argument, np.ndarray):
+        values = argument.tolist()
+        results = {value: function(value) for value in set(values)}
+        return _column(list(map(results.__getitem__, values)), None)
+    return function(argument)
 
 
 def least(first: Any, second: Any) -> Any:

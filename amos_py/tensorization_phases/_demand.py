@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 from ..core._dtypes import TYPES
 from ..hw_abstraction._dag import Intrinsic
 from ..hw_abstraction._devices import Device
-from ..hw_abstraction._occupancy import WARP_THREADS, register_limit
-from ..hw_abstraction._shared_tile import SharedTile
+from ..hw_abstraction._occupancy import WARP_THREADS, register_limit, sms_for_clusters
 from ..operators._expression import FUNCTIONS, Apply, Load, walk
-from ._access import CACHED_ANALYSES, Access, runs_along
+from ._access import CACHED_ANALYSES, Access
 from ._columns import Columns, each, least, most, where
 from ._contraction import Contraction
-from ._operand_plan import OperandPlan
 from ._plan import Plan
 from ._schedule import MULTICASTS
 from ._store_plan import epilogue_accesses
@@ -126,36 +124,22 @@ def _problem(contraction: Contraction) -> _Problem:
 class _Source(NamedTuple):
     """The tensor that an operand is read from, which is its pack where it has one."""
 
-    size: int
-    size_bytes: int
-    index_terms: int
+    size: int = 0
+    size_bytes: int = 0
+    is_packed: bool = False
+    index_terms: int = 4
 
 
 @lru_cache(CACHED_ANALYSES)
 def _source(access: Access | None) -> _Source:
-    return (
-        _Source(access.tensor.size, access.tensor.size_bytes, len(access.conditions))
-        if access
-        else _Source(0, 0, 4)
-    )
+    if access is None:
+        return _Source()
+    return _Source(access.tensor.size, access.tensor.size_bytes, access.zero_padded, len(access.conditions))
 
 
-def _overfetch(operand: OperandPlan) -> float:
-    """Threads fetch whole sectors."""
-    if operand.box or operand.access is None:
-        return 1
-    return 1.25 if runs_along(operand.access, operand.across) else 3
-
-
-def _bank_conflicts(tile: SharedTile) -> int:
+def _padded_conflicts(bits: int, pitch_bytes: int) -> int:
     """How many passes the eight lines of one ldmatrix core take."""
-    if tile.swizzle_bytes:
-        return 2 if tile.bits == 64 else 1
-    return _padded_conflicts(tile.pitch_bytes, 32 if tile.bits == 64 else 16)
-
-
-@lru_cache(CACHED_ANALYSES)
-def _padded_conflicts(pitch_bytes: int, chunk_bytes: int) -> int:
+    chunk_bytes = 32 if bits == 64 else 16
     lines = 128 // chunk_bytes
     return lines // len({line * pitch_bytes % 128 // chunk_bytes for line in range(lines)})
 
@@ -163,21 +147,21 @@ def _padded_conflicts(pitch_bytes: int, chunk_bytes: int) -> int:
 class _Loading:
     """One operand's part in a step of the main loop."""
 
-    def __init__(self, plan: Any, operand: Any, is_kept: Any, device: Device) -> None:
+    def __init__(self, plan: Any, operand: Any, is_kept: Any, bits: int, device: Device) -> None:
         tile, rows, loader = operand.tile, operand.rows, operand.loader
         source = each(_source, operand.access)
         is_asynchronous = (loader == "vector") * device.has_async_copy
         by_tma = operand.box_lines > 0
+        depth_loops = each(lambda axis: len(axis.loops), operand.depth)
         # For how many of a block's tiles it is loaded, as a share.
         due = where(is_kept, plan.blocks / plan.tiles, 1.0)
         self.source_bytes = source.size_bytes
-        self.is_packed = each(bool, operand.pack)
+        self.is_packed = source.is_packed
         self.packed_elements = self.is_packed * source.size
         self.landing_bytes = due * tile.size_bytes
+        overfetch = where(operand.is_strided, 3, where(source.size, 1.25, 1))  # threads fetch whole sectors
         # Real data only: neither TMA nor a thread fetches what is out of bounds.
-        fetched_bytes = where(
-            by_tma, tile.size_bytes, tile.lines * tile.line_bytes * each(_overfetch, operand)
-        )
+        fetched_bytes = where(by_tma, tile.size_bytes, tile.lines * tile.line_bytes * overfetch)
         self.l2_bytes = due * fetched_bytes * rows.extent / (rows.tiles * rows.size)
         self.tma_lines = by_tma * self.landing_bytes / most(tile.swizzle_bytes, 1)
         self.tma_copies = self.tma_lines / most(operand.box_lines, 1)
@@ -186,17 +170,19 @@ class _Loading:
         self.register_waits = where(by_tma + is_asynchronous, 0, due)
         self.register_vectors = self.register_waits * operand.vectors / WARP_THREADS
         self.gathers = due * operand.gathered_elements / WARP_THREADS
-        self.index_terms = where(by_tma, 0, each(len, operand.depth.loops) - 1 + source.index_terms)
+        self.index_terms = where(by_tma, 0, depth_loops - 1 + source.index_terms)
         self.pitch_bytes = where(tile.swizzle_bytes, tile.swizzle_bytes, tile.line_bytes + tile.pad_bytes)
+        padded = each(partial(_padded_conflicts, bits), self.pitch_bytes)
+        self.bank_conflicts = where(tile.swizzle_bytes, 2 if bits == 64 else 1, padded)
 
 
-def _dram_bytes(plan: Any, a: _Loading, b: _Loading, resident: Any, sharers_b: Any, device: Device) -> Any:
+def _dram_bytes(plan: Any, a: _Loading, b: _Loading, at_once: Any, sharers_b: Any, device: Device) -> Any:
     """Each operand once, and again for each wave that cannot find it in L2."""
     schedule, kept_bytes = plan.schedule, _L2_SHARE_KEPT * device.l2_bytes
     once = sum(where(one.is_packed * (one.source_bytes < kept_bytes), 0, one.source_bytes) for one in (a, b))
     rows, columns = plan.a.rows.tiles, plan.b.rows.tiles
     batches = plan.tiles / (rows * columns)
-    wave = least(plan.usable_sms * resident / schedule.split_k, rows * columns)
+    wave = least(at_once / schedule.split_k, rows * columns)
     group = where(schedule.raster, least(schedule.raster * sharers_b, rows), rows)
     down = least(most(group, wave / columns), wave)
     again = (b.source_bytes / batches > kept_bytes) * b.source_bytes * (rows / down - 1)
@@ -233,35 +219,36 @@ def _instruction(device: Device, intrinsic: Intrinsic) -> _Instruction:
 
 
 def demand_of(plan: Plan) -> Demand:
-    return _demand(plan, plan.device)
+    return _demand(plan, plan.a.tile.bits, plan.device)
 
 
 def demands_of(plans: Sequence[Plan]) -> Demand:
-    """Of plans for one device. Each field is an array, or one number for them all."""
-    return _demand(Columns(plans), plans[0].device)
+    """Of plans for one operator and device. Each field is an array, or one number for them all."""
+    return _demand(Columns(plans), plans[0].a.tile.bits, plans[0].device)
 
 
-def _demand(plan: Any, device: Device) -> Demand:
+def _demand(plan: Any, bits: int, device: Device) -> Demand:
     """Plain arithmetic, so that it serves one plan and the `Columns` of many."""
-    schedule, store, operands = plan.schedule, plan.store, (plan.a, plan.b)
+    schedule, store = plan.schedule, plan.store
     problem = each(_problem, plan.state.contraction)
     instruction = each(partial(_instruction, device), plan.intrinsic)
     a, b = (
-        _Loading(plan, plan.a, schedule.keep == "a", device),
-        _Loading(plan, plan.b, schedule.keep == "b", device),
+        _Loading(plan, plan.a, schedule.keep == "a", bits, device),
+        _Loading(plan, plan.b, schedule.keep == "b", bits, device),
     )
     tile_m, tile_n, tile_k = plan.a.rows.size, plan.b.rows.size, plan.a.depth.size
     bytes_per_us = device.bandwidth_tb_s * 1e6
 
     sharers_a, sharers_b = (each(sharers.__getitem__, schedule.multicast) for sharers in _SHARERS)
     in_cluster = schedule.split_mode == "cluster"
+    cluster_blocks = where(in_cluster, schedule.split_k, sharers_a * sharers_b)
+    sms = each(partial(sms_for_clusters, device), cluster_blocks)
     work = plan.tiles * schedule.split_k
-    resident = least(plan.blocks_per_sm, -(-plan.blocks // plan.usable_sms))
-    conflicts_a, conflicts_b = (each(_bank_conflicts, operand.tile) for operand in operands)
+    resident = least(plan.blocks_per_sm, -(-plan.blocks // sms))
     reads = where(
         instruction.is_wgmma,
         tile_m * schedule.warps_n + tile_n * schedule.warps_m * schedule.frags_m,
-        tile_m * schedule.warps_n * conflicts_a + tile_n * schedule.warps_m * conflicts_b,
+        tile_m * schedule.warps_n * a.bank_conflicts + tile_n * schedule.warps_m * b.bank_conflicts,
     )
     pack_bytes = problem.traffic_bytes * problem.earlier_kernels
     for one in (a, b):
@@ -273,22 +260,21 @@ def _demand(plan: Any, device: Device) -> Demand:
     output_bytes = outputs * problem.output_bits / 8
     is_staged, is_tma = store.mode == "staged", store.mode == "tma"
     run_bytes = where(store.mode == "direct", 8, outputs) * problem.output_bits / 8
-    is_along = where(store.transposed, True, each(runs_along, store.access, plan.b.rows))
-    scattered = where(is_along, (run_bytes < _SECTOR_BYTES) * output_bytes / run_bytes, outputs)
+    scattered = where(store.is_scattered, outputs, (run_bytes < _SECTOR_BYTES) * output_bytes / run_bytes)
     residual_vector = where(is_staged, store.vector, where(store.transposed, 1, store.vector))
     return Demand(
         cycle_us=1e-3 / device.clock_ghz,
-        sm_share=least(work, plan.usable_sms) / device.sm_count,
+        sm_share=least(work, sms) / device.sm_count,
         is_outrun=instruction.is_outrun,
-        dram_us=(problem.epilogue_bytes + _dram_bytes(plan, a, b, resident, sharers_b, device))
+        dram_us=(problem.epilogue_bytes + _dram_bytes(plan, a, b, sms * resident, sharers_b, device))
         / bytes_per_us,
         l2_scale=min(device.bandwidth_tb_s / device.sm_count / (3.0 / 132), 1),
-        tiles_per_sm=-(-work // plan.usable_sms),
-        mean_tiles_per_sm=work / least(work, plan.usable_sms),
+        tiles_per_sm=-(-work // sms),
+        mean_tiles_per_sm=work / least(work, sms),
         resident=resident,
         steps=plan.steps,
         persistent=schedule.persistent,
-        cluster_blocks=where(in_cluster, schedule.split_k, sharers_a * sharers_b),
+        cluster_blocks=cluster_blocks,
         tensor_us=2 * outputs * tile_k * device.sm_count / instruction.tflops / 1e6,
         is_wgmma=instruction.is_wgmma,
         is_wmma=instruction.is_wmma,

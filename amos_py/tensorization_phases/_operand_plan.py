@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from ..core._dtypes import TYPES
 from ..core._memo import cached_property
@@ -37,6 +37,7 @@ class OperandPlan:
     vector_bytes: int = 0  # that one thread moves at once
     box: TmaBox | None = None
     box_lines: int = 0  # that one TMA copy moves
+    is_strided: bool = False  # threads load a line from elements that are not neighbours
 
     @property
     def across(self) -> Axis:
@@ -135,15 +136,17 @@ def plan_operand(
     tile = SharedTile(
         down.size, line_bytes, bits, transposed, widths[0] if pad_bytes is None else 0, pad_bytes or 0
     )
+    is_strided = access is not None and not runs_along(access, across)
+    by_threads = partial(OperandPlan, side, expr, access, pack, rows, depth, tile, is_strided=is_strided)
     sizes = [size for size in VECTOR_BYTES if size <= most_vector_bytes]
     for size in sizes:
         length = size * 8 // bits
         if access is not None and (length == 1 or (length > 1 and is_vector(access, across, length))):
-            return OperandPlan(side, expr, access, pack, rows, depth, tile, "vector", size)
+            return by_threads("vector", size)
     sizes = [size for size in sizes if 1 <= size * 8 // bits <= _MAX_GATHERED_VECTOR]
     if not sizes:
         raise UnfitError("a vector holds at least one element")
-    return OperandPlan(side, expr, access, pack, rows, depth, tile, "gather", sizes[0])
+    return by_threads("gather", sizes[0])
 
 
 @lru_cache(CACHED_ANALYSES)

@@ -9,7 +9,7 @@ from ..core._dtypes import TYPES
 from ..core._memo import cached_property
 from ..hw_abstraction._dag import Intrinsic
 from ..hw_abstraction._devices import Device
-from ..hw_abstraction._occupancy import WARP_THREADS, blocks_per_sm, register_limit
+from ..hw_abstraction._occupancy import WARP_THREADS, blocks_per_sm, register_limit, sms_for_clusters
 from ..hw_abstraction.cuda._synchronization import MBARRIER_BYTES
 from ..operators._operator import Operator
 from ._applier import MappingState, VirtualMapping
@@ -120,10 +120,7 @@ class Plan:
 
     @cached_property
     def usable_sms(self) -> int:
-        """A cluster stays within one GPC, so large clusters leave a few SMs idle."""
-        size = self.cluster_blocks
-        count = self.device.sm_count if size <= 2 else self.device.sm_count * 15 // 16 - 3
-        return max(count // size, 1) * size
+        return sms_for_clusters(self.device, self.cluster_blocks)
 
     @cached_property
     def blocks(self) -> int:

@@ -28,7 +28,7 @@ from ._param_generators import CUDAKernelParamGenerator
 from ._plan import Plan
 from ._planner import Planner
 
-_FEWEST_FOR_A_TABLE = 12  # its NumPy calls cost about as much as so many plans one by one
+_FEWEST_FOR_A_TABLE = 16  # its NumPy calls cost about as much as so many plans one by one
 
 
 class AcceleratorScheduleGenerator(ABC):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from ..core._dtypes import TYPES
 from ..hw_abstraction._dag import HardwareAbstractionDAG
@@ -31,6 +31,7 @@ class StorePlan:
     mode: str
     access: Access
     transposed: bool  # the output is contiguous along the tile's rows
+    is_scattered: bool  # or along neither its rows nor its columns
     vector: int = 1  # elements that one thread stores at once
     tile: SharedTile | None = None  # the staged sums, or one piece for TMA
     box: TmaBox | None = None
@@ -72,6 +73,7 @@ def plan_store(
     bits = access.tensor.bits
     transposed = runs_along(access, rows)
     across, down = (rows, columns) if transposed else (columns, rows)
+    store = partial(StorePlan, mode, access, transposed, not runs_along(access, across))
     if mode == "staged":
         lengths = (length for length in (8, 4, 2) if length * bits <= 8 * MAX_ACCESS_BYTES)
         vector = next((length for length in lengths if is_vector(access, across, length)), 1)
@@ -79,11 +81,11 @@ def plan_store(
         # These paddings spread the lanes of one fragment's store over all the banks.
         pad_bytes = 16 if (transposed and sum_bits == 32) or sum_bits == 16 else 32
         tile = SharedTile(down.size, across.size * sum_bits // 8, sum_bits, transposed, pad_bytes=pad_bytes)
-        return StorePlan(mode, access, transposed, vector, tile)
+        return store(vector, tile)
     if dag.is_opaque:
         raise UnfitError("an opaque fragment leaves through shared memory")
     if mode == "direct":
-        return StorePlan(mode, access, transposed, 2 if is_vector(access, columns, 2) else 1)
+        return store(2 if is_vector(access, columns, 2) else 1)
     if access.conditions:
         raise UnfitError("a TMA store cannot start before its tensor")
     if dag.is_asynchronous and bits in ((16,) if transposed else (16, 32)):
@@ -96,12 +98,5 @@ def plan_store(
                 if box.tensor_map.sizes[0] * bits // 8 % MAX_ACCESS_BYTES:
                     raise UnfitError("TMA would store the last 16 bytes of a row whole")
                 width = widest if transposed else length * bits // 8
-                return StorePlan(
-                    mode,
-                    access,
-                    transposed,
-                    2,
-                    SharedTile(second.length, width, bits, transposed, width),
-                    box,
-                )
+                return store(2, SharedTile(second.length, width, bits, transposed, width), box)
     raise UnfitError("TMA cannot store this tile")

@@ -16,7 +16,6 @@ import numpy as np
 from ..core._space import Config
 from ..core._stage_timer import current_timer, recording, stage
 from ..core._trial import Trial
-from ..feature_timing._passes import BATCH
 from ..search import EntryGenerator, make_strategy
 from ..search._cost_model import AnalyticFeatures
 from ..search._entry_generator import Features
@@ -29,6 +28,7 @@ from ._remote_strategy import RemoteStrategy
 # Searches in several threads would only slow each other down by fighting over the GIL.
 _one_proposal_at_a_time = threading.Lock()
 _EXIT_PATIENCE_SECONDS = 30
+_BATCH = 64  # a slow extractor can be abandoned after so many
 
 
 class _Abandoned(BaseException):
@@ -123,7 +123,7 @@ def _strategy(
 
 
 def _by_batches(extract: Callable[[Sequence[Config]], np.ndarray], configs: Sequence[Config]) -> np.ndarray:
-    return np.vstack([extract(configs[first : first + BATCH]) for first in range(0, len(configs), BATCH)])
+    return np.vstack([extract(configs[first : first + _BATCH]) for first in range(0, len(configs), _BATCH)])
 
 
 def _unless_abandoned(is_abandoned: threading.Event, look: Callable[[Any], Any], candidates: Any) -> Any:

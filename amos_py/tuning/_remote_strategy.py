@@ -1,6 +1,8 @@
 """A strategy in a process of its own, where it need not share the GIL with the threads that feed the GPU."""
 
+import importlib
 import queue
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -128,4 +130,6 @@ class _Searcher:
                 if untold:
                     self._strategy.tell(untold)
                 configs = self._strategy.ask(count)
+        if "xgboost" not in sys.modules:  # it takes a second, and the first trials take longer
+            threading.Thread(target=importlib.import_module, args=("xgboost",), daemon=True).start()
         return configs, timer.take() if timer else ()

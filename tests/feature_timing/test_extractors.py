@@ -43,9 +43,19 @@ def test_vectors_have_one_length_tell_configs_apart_and_ignore_batch_and_caches(
     assert len(lengths) == 1
 
 
-def test_analytic_is_what_the_tuner_sees():
-    generator, configs = sampled(CONV, 16)
+@pytest.mark.parametrize(
+    "case",
+    [
+        (CONV, 48),
+        ("dense:m=9000,n=200,k=136,layout=tn,epilogue=bias+residual+gelu", 48),
+        ("dense:m=33,n=50,k=70", 24, "fp64", "a100"),
+        ("variance:m=40,k=300", 24, "fp16", "t4"),
+    ],
+)
+def test_a_batch_has_the_features_of_its_points_one_by_one(case):
+    generator, configs = sampled(*case)
     table = find_extractor("analytic")(generator).extract(configs)
+    assert generator._demand.cache_info().misses == 0
     np.testing.assert_allclose(table, [generator.features(config) for config in configs])
 
 

@@ -4,7 +4,9 @@ import pytest
 from plans import H100, generator_for, plainest_plan
 
 from amos_py import InputError
+from amos_py.search import make_strategy
 from amos_py.tensorization_phases._estimate import estimate
+from amos_py.tuning._features import analytic_features
 
 CONV = "conv2d:n=16,c=128,h=28,w=28,k=128,r=3,s=3,pad=1"
 
@@ -66,3 +68,28 @@ def test_model_prefers_a_pipeline_and_a_full_grid():
         return estimate(plainest_plan("dense:m=64,n=512,k=16384", **shape, **knobs)).latency_us
 
     assert latency_us(stages=1) > latency_us(stages=6) > latency_us(stages=6, split_k=8)
+
+
+def test_a_move_that_skips_checks_ends_where_one_that_makes_them_all_does():
+    workload, rng = "conv2d:n=8,c=64,h=20,w=20,k=96,r=3,s=3,pad=1", random.Random(0)
+    space, other = generator_for(workload).space, generator_for(workload).space
+    config = space.sample(rng)
+    for _ in range(300):
+        knob = rng.choice(space.knobs)
+        pinned = {knob.name: rng.choice(knob.choices)}
+        other._found.clear()
+        assert config in space._found
+        move = space.repair(config, pinned)
+        assert move == other.repair(config, pinned)
+        config = move or config
+
+
+def test_auto_nears_the_annealers_best_from_a_fraction_of_its_points():
+    generator = generator_for("dense:m=640,n=1280,k=768")
+    best_us, looked_at = {}, {}
+    for name in ("auto", "amos"):
+        features = analytic_features(generator, "analytic")
+        strategy = make_strategy(name, generator.space, seed=0, features=features, prior=generator.predict_us)
+        best_us[name] = min(map(generator.predict_us, strategy.ask(16)))
+        looked_at[name] = len(strategy._scores.configs)
+    assert best_us["auto"] < 1.1 * best_us["amos"] and looked_at["auto"] < looked_at["amos"] / 4

@@ -5,7 +5,7 @@ from collections import Counter
 from functools import partial
 
 import pytest
-from toy_search import bowl, latency_us, make, make_space, search
+from toy_search import QUICK, bowl, latency_us, make, make_space, search
 
 from amos_py import InputError
 from amos_py.core._knobs import CDParamGenerator
@@ -13,7 +13,7 @@ from amos_py.core._space import Space
 from amos_py.core._trial import Trial
 from amos_py.search import STRATEGIES, make_strategy
 
-LEARNERS = {name: partial(make, name) for name in STRATEGIES if name not in ("auto", "random")}
+LEARNERS = {name: partial(make, name) for name in STRATEGIES if name != "random"}
 MAKERS = {
     **{name: partial(make, name) for name in STRATEGIES},
     "amos as released": partial(make, "amos", release="true"),
@@ -64,6 +64,12 @@ def test_needs_no_particular_knob(name, size):
     prior = None if "prior" in maker.keywords else lambda config: 1.0 + config[0]
     strategy = maker(space, prior=prior, features=list)
     assert sorted(search(strategy, 3, lambda config: 5.0)) == sorted(space.solutions())
+
+
+def test_auto_anneals_as_amos_does_once_an_option_of_the_annealing_is_set():
+    annealed = search(make("amos", make_space()), 3)
+    assert search(make("auto", make_space(), **QUICK["amos"]), 3) == annealed
+    assert search(make("auto", make_space(), exploration="0.3"), 3) != annealed
 
 
 def test_annealing_starts_from_the_priors_best():

@@ -9,7 +9,7 @@ from amos_py.search import CDParamGenerator, ParamGenerator, make_strategy
 
 PENALTIES = {"good": 1.0, "fair": 1.06, "poor": 2.0}
 QUICK = {
-    **{name: {"chains": "8", "steps": "12", "first_steps": "24"} for name in ("auto", "amos")},
+    "amos": {"chains": "8", "steps": "12", "first_steps": "24"},
     "heron": {"population": "32", "generations": "2"},
     "bayesian": {"samples": "32", "steps": "3"},
     "pomo": {"steps": "2", "starts": "8"},

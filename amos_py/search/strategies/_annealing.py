@@ -16,9 +16,8 @@ from .._option_types import Count, Positive
 from .._scores import Scores
 from ._amos_release import propose_as_released
 
-_SHORTLIST = 1500
+_REMEMBERED_PICKS = 1500
 _FIRST_ROUND_SAMPLES = 12  # for each chain
-_PLAIN_CHOICE_CHANCE = 0.6
 _PICKS_PER_LONG_SHOT = 6
 _LONG_SHOT_HEAT = 20
 
@@ -39,6 +38,8 @@ class SAEntryGenerator(EntryGenerator):
     """Each round refits the model, anneals from the best points and from new ones, and picks a diverse batch."""
 
     Options = AnnealingOptions
+    _plain_choice_chance = 0.6
+    _shortlist_length = 1500
 
     def __init__(self, space: Space, *, seed: int, **others: Any) -> None:
         super().__init__(space, seed=seed, **others)
@@ -54,9 +55,10 @@ class SAEntryGenerator(EntryGenerator):
         if not self._scores.is_informed:
             return []
         if self._has_annealed:
-            self._anneal(self._starts(), self.options.steps)
+            self._later_round()
         else:
             self._first_round()
+            self._has_annealed = True
         # Trees do not extrapolate: with no prior to lead them, they need points from everywhere.
         return self._pick(count if self.prior else count - count // _PICKS_PER_LONG_SHOT)
 
@@ -70,14 +72,16 @@ class SAEntryGenerator(EntryGenerator):
         for share in (0.25, 0.5, 0.5):
             chains = self._anneal(chains, max(int(options.first_steps * share), 1))
             chains = self._scores.best(chains, -(-len(chains) // 2))
-        self._has_annealed = True
+
+    def _later_round(self) -> None:
+        self._anneal(self._starts(), self.options.steps)
 
     def _fresh(self, count: int) -> list[Config]:
         """Random points that lean to each knob's plainest choice, since most knobs are best left alone."""
 
         def prefer(knob: ParamGenerator) -> Sequence[Value]:
             order = self.rng.sample(knob.choices, len(knob.choices))
-            if knob.has_default and self.rng.random() < _PLAIN_CHOICE_CHANCE:
+            if knob.has_default and self.rng.random() < self._plain_choice_chance:
                 order.sort(key=lambda choice: choice != knob.choices[0])
             return order
 
@@ -87,7 +91,7 @@ class SAEntryGenerator(EntryGenerator):
         quarter = -(-self.options.chains // 4)
         measured = sorted((latency, at) for at, latency in enumerate(self.latencies_us.values()) if latency)
         tried = list(self.latencies_us)
-        promising = self._scores.best(self._scores.configs, _SHORTLIST)
+        promising = self._scores.best(self._scores.configs, self._shortlist_length)
         return [
             *(tried[at] for _, at in measured[: 2 * quarter]),
             *self.rng.sample(promising, min(quarter, len(promising))),
@@ -121,8 +125,8 @@ class SAEntryGenerator(EntryGenerator):
         def approach(place: np.ndarray) -> None:
             np.minimum(distances, np.abs(places - place).sum(axis=1), out=distances)
 
-        for vector in self._scores.vectors(list(self.taken)[-_SHORTLIST:]):
-            approach(np.log2(1 + np.abs(vector)))
+        for place in np.log2(1 + np.abs(self._scores.vectors(list(self.taken)[-_REMEMBERED_PICKS:]))):
+            approach(place)
         names = [config[self._mapping_at] if self._mapping_at is not None else "" for config in shortlist]
         mappings = np.unique(names, return_inverse=True)[1]
         usual_distance = float(np.abs(places - np.median(places, axis=0)).sum(axis=1).mean()) / 2 or 1.0
@@ -146,9 +150,10 @@ class SAEntryGenerator(EntryGenerator):
     def _shortlist(self) -> list[Config]:
         """The best untaken points. Of those that the features cannot tell apart, one stands for all."""
         ranked = self._scores.best(
-            [config for config in self._scores.configs if config not in self.taken], 3 * _SHORTLIST
+            [config for config in self._scores.configs if config not in self.taken],
+            3 * self._shortlist_length,
         )
         distinct: dict[bytes, Config] = {}
         for config, vector in zip(ranked, self._scores.vectors(ranked), strict=True):
             distinct.setdefault(vector.tobytes(), config)
-        return list(distinct.values())[:_SHORTLIST]
+        return list(distinct.values())[: self._shortlist_length]

@@ -1,0 +1,60 @@
+"""The `auto` strategy: the model and the picks of `amos`, with a short climb in place of its annealing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core._space import Config, Space
+from .._climbing import Climber
+from ._annealing import AnnealingOptions, SAEntryGenerator
+
+
+class _Climb(NamedTuple):
+    points: int
+    moves: int  # from each point, in each step
+    steps: int
+
+
+_FRESH_POINTS = 64
+_FIRST_CLIMBS = (_Climb(16, 4, 3), _Climb(8, 8, 4), _Climb(4, 16, 3))
+_FROM_MEASURED, _FROM_PREDICTED = _Climb(12, 6, 1), _Climb(4, 8, 2)
+_CONTENDERS = 300  # for a start
+
+
+class AutoEntryGenerator(SAEntryGenerator):
+    """It anneals as `amos` does once an option of the annealing is set."""
+
+    def __init__(self, space: Space, *, seed: int, **others: Any) -> None:
+        super().__init__(space, seed=seed, **others)
+        picking = {name: getattr(self.options, name) for name in ("mapping_temperature", "exploration")}
+        self._climbs = self.options == replace(AnnealingOptions(), **picking)
+        self._climber = Climber(space, self._scores, self.rng)
+        if self._climbs:
+            self._plain_choice_chance, self._shortlist_length = 0.85, 200
+
+    def _first_round(self) -> None:
+        if not self._climbs:
+            return super()._first_round()
+        self._scores(self._fresh(_FRESH_POINTS))
+        for climb in _FIRST_CLIMBS:
+            self._climb_from_predicted(self._scores.configs, climb)
+
+    def _later_round(self) -> None:
+        if not self._climbs:
+            return super()._later_round()
+        passed = {config: latency_us for config, latency_us in self.latencies_us.items() if latency_us}
+        self._climb(list(passed), np.log(list(passed.values())), _FROM_MEASURED)
+        untaken = [config for config in self._scores.configs if config not in self.taken]
+        self._climb_from_predicted(untaken, _FROM_PREDICTED)
+
+    def _climb_from_predicted(self, configs: Sequence[Config], climb: _Climb) -> None:
+        self._climb(configs, self._scores(configs), climb)
+
+    def _climb(self, configs: Sequence[Config], scores: np.ndarray, climb: _Climb) -> None:
+        best = np.argsort(scores, kind="stable")[:_CONTENDERS]
+        starts = self._climber.apart([configs[at] for at in best], scores[best], climb.points)
+        self._climber.climb(starts, climb.moves, climb.steps)
