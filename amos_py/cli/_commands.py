@@ -48,7 +48,7 @@ def tune(
     accumulate: flags.Accumulate = None,
     out_dtype: flags.OutDtype = None,
     dim: Dim = None,
-    device: flags.Device = "auto",
+    device: flags.Devices = "auto",
     trials: flags.TuneTrials = None,
     time: flags.Time = None,
     scheduler: flags.Scheduler = None,
@@ -63,6 +63,7 @@ def tune(
     fix: flags.Fix = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
+    ray: flags.Ray = None,
     fresh: flags.Fresh = False,
     db: flags.Db = None,
     profile: flags.Profile = False,
@@ -77,7 +78,7 @@ def tune(
     from ..core._stage_timer import StageTimer
     from ..report._features import print_profiled_tuning
     from ..report._tuning import print_tuning
-    from ..tuning._device_choice import choose_evaluator
+    from ..tuning._device_choice import open_evaluator
     from ..tuning._stored import records_path
     from ..tuning._tune_many import tune_each
     from ..tuning._tune_shared import tune_shared
@@ -106,7 +107,8 @@ def tune(
         workloads = merged(workloads)
         options = replace(options, trials=DEFAULT_TRIALS * len(workloads) if trials is None else trials)
     tune_all = tune_each if scheduler is None else tune_shared
-    summary = tune_all(workloads, choose_evaluator(device, jobs), options, db, timer)
+    with open_evaluator(device, jobs, ray) as evaluator:
+        summary = tune_all(workloads, evaluator, options, db, timer)
     if timer:
         write_stages(timer.stages, csv, trace)
     status = INTERRUPTED if summary["interrupted"] else FAILED if summary["skipped"] else DONE
@@ -149,7 +151,7 @@ def check(
     accumulate: flags.Accumulate = None,
     out_dtype: flags.OutDtype = None,
     dim: Dim = None,
-    device: flags.Device = "auto",
+    device: flags.Devices = "auto",
     samples: flags.Samples = DEFAULT_SAMPLES,
     intrinsic: flags.Intrinsic = None,
     rule: flags.Rule = "all",
@@ -158,6 +160,7 @@ def check(
     seed: flags.Seed = 0,
     emulate: flags.Emulate = 0,
     jobs: flags.Jobs = None,
+    ray: flags.Ray = None,
     as_json: flags.Json = False,
 ) -> Reply:
     """Run random schedules against the reference.
@@ -182,6 +185,7 @@ def check(
         seed=seed,
         emulate=emulate,
         jobs=jobs,
+        ray=ray,
     )
     return Reply(summary, print_check, FAILED if summary["wrong"] else DONE)
 
@@ -219,7 +223,7 @@ def bench(
     only: flags.Only = None,
     dtype: flags.Dtype = None,
     dim: Dim = None,
-    device: flags.Device = "auto",
+    device: flags.Devices = "auto",
     trials: flags.Trials = DEFAULT_TRIALS,
     time: flags.Time = None,
     strategy: flags.Strategy = "auto",
@@ -228,6 +232,7 @@ def bench(
     intrinsic: flags.Intrinsic = None,
     seed: flags.Seed = 0,
     jobs: flags.Jobs = None,
+    ray: flags.Ray = None,
     fresh: flags.Fresh = False,
     untuned: flags.Untuned = False,
     triton: flags.Triton = False,
@@ -256,6 +261,7 @@ def bench(
         intrinsic=intrinsic,
         seed=seed,
         jobs=jobs,
+        ray=ray,
         fresh=fresh,
         untuned=untuned,
         triton=triton,

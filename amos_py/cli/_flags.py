@@ -29,6 +29,18 @@ OutDtype = Annotated[str | None, _option("out-dtype", "TYPE", "The type of the o
 Device = Annotated[
     str, _option("device", "DEVICE", "auto, cuda:N, a model such as model:h100, or replay:SPACE.")
 ]
+Devices = Annotated[
+    str,
+    _option(
+        "device",
+        "DEVICE",
+        "auto, cuda:N, several as in cuda:0,1, a model such as model:h100, or replay:SPACE.",
+    ),
+]
+Ray = Annotated[
+    str | None,
+    _option("ray", "ADDRESS", "Build and measure on a Ray cluster: HOST:PORT, auto, or local to start one."),
+]
 
 Intrinsic = Annotated[str | None, _option("intrinsic", "NAME", "Only this family (wmma), DAG, or DAG:shape.")]
 Rule = Annotated[str, _option("rule", "all|amos", "Which mappings count; amos leaves out the gathers.")]

@@ -38,7 +38,7 @@ def record(
     dtype: flags.Dtype = None,
     accumulate: flags.Accumulate = None,
     out_dtype: flags.OutDtype = None,
-    device: flags.Device = "auto",
+    device: flags.Devices = "auto",
     intrinsic: flags.Intrinsic = None,
     rule: flags.Rule = "all",
     strict: flags.Strict = False,
@@ -49,6 +49,7 @@ def record(
     count: Count = False,
     time: Time = None,
     jobs: flags.Jobs = None,
+    ray: flags.Ray = None,
     as_json: flags.Json = False,
 ) -> Reply:
     """Measure every point of a sub-space, to replay it later.
@@ -56,7 +57,7 @@ def record(
     The same command again resumes. On a model device the latencies are predicted, and labelled so.
     """
     from ..report._recording import print_counts, print_recording
-    from ..tuning._device_choice import choose_evaluator
+    from ..tuning._device_choice import open_evaluator
     from ..tuning._recorder import count_points, record_spaces
     from ..tuning._recording import SpaceRequest
     from ..tuning._workloads import Workload, names_a_file
@@ -77,10 +78,10 @@ def record(
         raise InputError("--only picks spaces from a TOML file; leave it out here")
     else:
         requests = {place: request}
-    evaluator = choose_evaluator(device, jobs)
-    if count:
-        return Reply(count_points(requests, evaluator), print_counts)
-    summary = record_spaces(requests, evaluator, seconds)
+    with open_evaluator(device, jobs, ray) as evaluator:
+        if count:
+            return Reply(count_points(requests, evaluator), print_counts)
+        summary = record_spaces(requests, evaluator, seconds)
     return Reply(
         summary,
         print_recording,

@@ -13,7 +13,7 @@ from ..search._records import Records
 from ..tensorization_phases import list_mappings
 from ._bench import BenchOptions, bench_cases
 from ._check import CheckOptions, check_workloads
-from ._device_choice import choose_evaluator
+from ._device_choice import choose_evaluator, open_evaluator
 from ._measured import MeasuredEvaluator
 from ._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, FilePath, Fixes, SearchOptions, narrow, require_integer
 from ._result import TuneResult
@@ -44,6 +44,7 @@ def tune(
     fix: Fixes | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    ray: str | None = None,
     fresh: bool = False,
     db: FilePath | None = None,
     profile: bool = False,
@@ -54,6 +55,8 @@ def tune(
     `workload` is text such as "dense:m=32,n=1000,k=2048", or the output tensor of a `tvm.te` expression,
     whose placeholders `inputs` puts in the order of a call. The same call again resumes its run.
 
+    `device="cuda:0,1"` measures on several cards, and `ray` on those of a cluster: its address, or "local".
+
     Ctrl-C raises KeyboardInterrupt as usual. Once a trial has passed, the exception's `result` holds the
     best so far.
     """
@@ -62,9 +65,8 @@ def tune(
     options = SearchOptions(
         trials, time, strategy, settings, prior, seed, fresh, narrowing, features, cost_model
     )
-    evaluator = choose_evaluator(device, jobs)
     timer = StageTimer() if profile else None
-    with Records(records_path(db)) as records:
+    with open_evaluator(device, jobs, ray) as evaluator, Records(records_path(db)) as records:
         request = Workload(workload, dtype, accumulate, out_dtype, inputs)
         result = tune_one(request, evaluator, records, options, timer, progress=progress)
     return replace(result, profile=as_data(timer.stages)) if timer else result
@@ -92,6 +94,7 @@ def tune_network(
     fix: Fixes | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    ray: str | None = None,
     fresh: bool = False,
     db: FilePath | None = None,
     progress: bool = True,
@@ -107,7 +110,8 @@ def tune_network(
     options = SearchOptions(
         trials, time, strategy, settings, prior, seed, fresh, narrowing, features, cost_model, scheduler
     )
-    summary = tune_shared(workloads, choose_evaluator(device, jobs), options, db, progress=progress)
+    with open_evaluator(device, jobs, ray) as evaluator:
+        summary = tune_shared(workloads, evaluator, options, db, progress=progress)
     if summary["interrupted"]:
         raise KeyboardInterrupt
     return summary
@@ -176,6 +180,7 @@ def check(
     seed: int = 0,
     emulate: int = 0,
     jobs: int | None = None,
+    ray: str | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Run `samples` random schedules of a workload, or of each in a suite file, against the reference.
@@ -187,7 +192,8 @@ def check(
     require_integer("seed", seed, least=0)
     options = CheckOptions(samples, seed, narrow(intrinsic, rule, strict, fix), emulate, jobs)
     workloads = expand(Workload(workload, dtype, accumulate, out_dtype, inputs), dim)
-    return check_workloads(workloads, choose_evaluator(device, jobs), options, progress=progress)
+    with open_evaluator(device, jobs, ray) as evaluator:
+        return check_workloads(workloads, evaluator, options, progress=progress)
 
 
 def bench(
@@ -205,6 +211,7 @@ def bench(
     intrinsic: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    ray: str | None = None,
     fresh: bool = False,
     untuned: bool = False,
     triton: bool = False,
@@ -219,13 +226,13 @@ def bench(
     settings = {key: str(value) for key, value in (set or {}).items()}
     narrowing = narrow(intrinsic, "all", False, None)
     search = SearchOptions(trials, time, strategy, settings, prior, seed, fresh, narrowing)
-    evaluator = choose_evaluator(device, jobs)
-    if not isinstance(evaluator, MeasuredEvaluator):
-        raise InputError(
-            "bench times kernels beside the vendor's, which needs a real GPU; `amos tune` needs none"
-        )
-    evaluator.start()
-    cases = read_cases(suite, dtype, [only] if isinstance(only, str) else only, dim)
-    options = BenchOptions(search, untuned, triton, None if out is None else Path(out), progress)
-    with Records(records_path(db)) as records:
-        return bench_cases(cases, evaluator, records, options)
+    with open_evaluator(device, jobs, ray) as evaluator:
+        if not isinstance(evaluator, MeasuredEvaluator):
+            raise InputError(
+                "bench times kernels beside the vendor's, which needs a real GPU; `amos tune` needs none"
+            )
+        evaluator.start()
+        cases = read_cases(suite, dtype, [only] if isinstance(only, str) else only, dim)
+        options = BenchOptions(search, untuned, triton, None if out is None else Path(out), progress)
+        with Records(records_path(db)) as records:
+            return bench_cases(cases, evaluator, records, options)

@@ -64,6 +64,7 @@ def bench_cases(
                 **_totals(rows),
                 "peak_host_memory_bytes": memory.peak_bytes,
                 "jobs": evaluator.jobs,
+                "notes": evaluator.notes(),
                 "seconds": time.perf_counter() - started,
                 "cases": rows,
             }

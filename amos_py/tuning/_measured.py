@@ -2,7 +2,7 @@
 
 import atexit
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 
 from ..core._space import Config
@@ -18,9 +18,10 @@ _measurers_lock = threading.Lock()
 
 
 @atexit.register
-def close_measurers() -> None:
-    while _measurers:
-        _measurers.popitem()[1].close()
+def close_measurers(gpu_indices: Iterable[int] | None = None) -> None:
+    for index in list(_measurers if gpu_indices is None else gpu_indices):
+        if measurer := _measurers.pop(index, None):
+            measurer.close()
 
 
 class MeasuredEvaluator(Evaluator):

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..core._errors import AmosError, InputError
 from ..core._space import Config
 from ..recorded._file import space_name
 from ..runtime._outcome import Outcome
 from ._evaluator import Evaluator, Finalist
+from ._futures import in_background
 from ._interpreter import search_settings
 from ._progress import progress_bar
 from ._recording import Recording, SpaceRequest, wanted_configs
@@ -25,8 +25,6 @@ from ._search import HOPELESS_AFTER_FAILURES, POLL_SECONDS
 IN_FLIGHT_PER_JOB = 24  # enough to compile on while a file is saved, or the GPU times the best again
 SAVE_INTERVAL_SECONDS = 20.0
 _LEAST_IN_FLIGHT = 16
-
-_Result = TypeVar("_Result")
 
 
 def count_points(requests: Mapping[Path, SpaceRequest], evaluator: Evaluator) -> dict[str, Any]:
@@ -75,6 +73,7 @@ def record_spaces(
         "skipped": [
             {"name": space_name(path), "reason": str(error)} for path, error in recorder.errors.items()
         ],
+        "notes": evaluator.notes(),
     }
 
 
@@ -121,7 +120,7 @@ class _Recorder:
             recording = Recording(requests[path], path, self._evaluator)
             return recording, recording.missing()
 
-        return ((path, _in_background(open_one, path)) for path in requests)
+        return ((path, in_background(open_one, path)) for path in requests)
 
     def _feed(self) -> None:
         if not self._waiting and self._opening and self._opening[1].done():
@@ -172,7 +171,7 @@ class _Recorder:
             recording.save()
             if configs := recording.to_retime():
                 finalists = [Finalist(config, None) for config in configs]
-                retimed = _in_background(self._evaluator.confirm, recording.generator, finalists)
+                retimed = in_background(self._evaluator.confirm, recording.generator, finalists)
                 self._retiming[retimed] = (recording, configs)
 
     def _give_up(self, recording: Recording, error: AmosError) -> None:
@@ -188,17 +187,3 @@ def _require_hope(recording: Recording) -> None:
             f"all {len(points)} trials of {recording.name} failed, the first with {first.failure} "
             f"({' '.join(first.reason.split())}); run `amos doctor`"
         )
-
-
-def _in_background(function: Callable[..., _Result], *arguments: Any) -> Future[_Result]:
-    """In a daemon, which unlike an executor's thread does not hold up the exit."""
-    future: Future[_Result] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(function(*arguments))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=work, name="amos-record", daemon=True).start()
-    return future

@@ -18,6 +18,25 @@ from ._options import Narrowing
 from ._recorded_generator import RecordedGenerator, card_of, replayed_outcome
 
 
+class Replayer:
+    """Answers as a card would, here or on a node of a cluster. `program` stands for every kernel."""
+
+    jobs = 1
+
+    def __init__(self, recorded: RecordedSpace) -> None:
+        self._recorded = recorded
+
+    def submit(self, config: Config, program: Program | None) -> Outcome:
+        return replace(replayed_outcome(self._recorded, config), program=program)
+
+    def retime(self, configs: Sequence[Config], program: Program | None) -> list[Outcome]:
+        settled_us = self._recorded.settled_us
+        return [replace(self.submit(each, program), latency_us=settled_us.get(each)) for each in configs]
+
+    def cancel_pending(self) -> None:
+        """Nothing ever waits."""
+
+
 class ReplayEvaluator(Evaluator):
     verifier = REPLAY_VERIFIER
     verifies_trials = False
@@ -29,6 +48,7 @@ class ReplayEvaluator(Evaluator):
         self.device = card_of(recorded)
         self.source = recorded.replay_source
         self.verifies_winner = self.source == LatencySource.REPLAYED
+        self._replayer = Replayer(recorded)
         self._no_program: Program | None = None
 
     @property
@@ -59,19 +79,13 @@ class ReplayEvaluator(Evaluator):
         return 0
 
     def submit(self, generator: CUDAScheduleGenerator, config: Config) -> Future[Outcome]:
-        return finished(replace(replayed_outcome(self.recorded, config), program=self._no_program))
+        return finished(self._replayer.submit(config, self._no_program))
 
     def verify(self, generator: CUDAScheduleGenerator, config: Config) -> Future[Outcome]:
         raise InputError("a replay runs no kernel, so it can check none; use a GPU or a model device")
 
     def confirm(self, generator: CUDAScheduleGenerator, finalists: Sequence[Finalist]) -> list[Outcome]:
-        return [
-            replace(
-                self.submit(generator, each.config).result(),
-                latency_us=self.recorded.settled_us.get(each.config),
-            )
-            for each in finalists
-        ]
+        return self._replayer.retime([each.config for each in finalists], self._no_program)
 
     def cancel_pending(self) -> None:
         """Nothing ever waits."""

@@ -1,0 +1,1 @@
+"""Trials shared among several workers, of which any may be lost."""

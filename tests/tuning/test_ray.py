@@ -1,0 +1,220 @@
+"""Real Ray clusters, on loopback."""
+
+import contextlib
+import importlib.util
+import ipaddress
+import os
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import cloudpickle
+import pytest
+
+import amos_py
+from amos_py.hw_abstraction._devices import MODELS
+from amos_py.runtime import _gpu_client
+from amos_py.search._records import Run
+from amos_py.tuning._host_memory import _process_tree
+from amos_py.tuning._ray import _evaluators
+from amos_py.tuning._ray._loopback import LOOPBACK, LoopbackNode, private_settings, visible_devices
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
+
+WORKLOAD = "dense:m=32,n=1000,k=2048"
+REPLAY = ["tune", WORKLOAD, "--device", "replay:dense-skinny", "--strategy", "random"]
+
+
+@pytest.fixture
+def add_node(monkeypatch):
+    """The first is the head, and its `address` the cluster's."""
+    settings, nodes = private_settings(), []
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+    def add(gpu_indices=(), **environment):
+        nodes.append(node := LoopbackNode(settings | environment))
+        node.address = node.start(gpu_indices, nodes[0].address if nodes[1:] else None)
+        return node
+
+    yield add
+    for node in nodes:
+        node.close()
+
+
+def send(node, signal_number):
+    for pid in node.processes():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal_number)
+
+
+def kill_midway(monkeypatch, node, after_trials):
+    """It first hangs for a moment, so that it surely dies with trials in hand."""
+    add_trials, recorded = Run.add_trials, []
+
+    def add_and_kill(run, trials, *others):
+        add_trials(run, trials, *others)
+        if len(recorded) < after_trials <= len(recorded) + len(trials):
+            send(node, signal.SIGSTOP)
+            threading.Timer(1, send, (node, signal.SIGKILL)).start()
+        recorded.extend(trials)
+
+    monkeypatch.setattr(Run, "add_trials", add_and_kill)
+
+
+def stored_trials(db):
+    with contextlib.closing(sqlite3.connect(db)) as records:
+        return records.execute("SELECT schedule, latency_us, failure FROM trials").fetchall()
+
+
+def test_two_nodes_are_killed_one_after_the_other(amos, add_node, monkeypatch, tmp_path):
+    head, second = add_node(), add_node()
+    alone, shared = tmp_path / "alone.db", tmp_path / "shared.db"
+    (expected,) = amos(*REPLAY, "--trials", 160, "--db", alone, "--json")["tasks"]
+    on_ray = ["--ray", head.address, "--db", shared, "--json"]
+
+    with monkeypatch.context() as patch:
+        kill_midway(patch, second, after_trials=40)
+        (task,) = amos(*REPLAY, "--trials", 160, *on_ray)["tasks"]
+    _, workers, loss = task["notes"]
+    assert workers.count(f"at {LOOPBACK}") == 2 and not second.processes()
+    assert loss.startswith("Lost node") and int(loss.split()[-1].rstrip(".")) > 0
+    assert sorted(stored_trials(shared)) == sorted(stored_trials(alone)) and task["best"] == expected["best"]
+
+    with monkeypatch.context() as patch:
+        kill_midway(patch, head, after_trials=40)
+        assert "every worker has been lost" in amos(*REPLAY, "--trials", 400, *on_ray, status=1)["error"]
+    kept = len(stored_trials(shared))
+    assert 160 + 40 <= kept < 400
+    assert amos(*REPLAY, "--trials", 400, "--db", shared, "--json")["tasks"][0]["new_trials"] == 400 - kept
+
+
+class PretendGpu:
+    """Times a compiled kernel by the number of the card that Ray has shown it."""
+
+    def __init__(self, gpu_index):
+        self.latency_us = 10.0 + int(os.environ["CUDA_VISIBLE_DEVICES"])
+
+    def prepare(self, operator, timed):
+        return 0.0
+
+    def measure(self, compiled, timed, best_us):
+        assert compiled[1].startswith(b"\x7fELF")
+        return self.latency_us
+
+    def time_carefully(self, finalists):
+        return [100 + self.latency_us] * len(finalists)
+
+
+@pytest.fixture
+def pretend_cards(monkeypatch):
+    """On the nodes, cards 0 and 1 are H100s and card 2 is an A100. Any other is not there."""
+
+    def open_pretend_card(seat, jobs):
+        models = {"0": MODELS["h100"], "1": MODELS["h100"], "2": MODELS["a100"]}
+        _evaluators.find_gpu = lambda index: models.get(os.environ["CUDA_VISIBLE_DEVICES"])
+        _gpu_client.GpuServer = PretendGpu
+        return _evaluators._open_card(seat, jobs)
+
+    monkeypatch.setattr(_evaluators, "_open_card", open_pretend_card)
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    yield
+    cloudpickle.unregister_pickle_by_value(sys.modules[__name__])
+
+
+@pytest.mark.nvrtc
+def test_nodes_build_and_measure_for_a_driver_with_no_gpu(add_node, pretend_cards, small_space):
+    head, _ = add_node([0]), add_node([1, 2])
+    narrowing = {"intrinsic": small_space.intrinsic, "fix": small_space.fixes}
+    result = amos_py.tune(
+        small_space.workload, ray=head.address, jobs=1, trials=12, strategy="random", **narrowing
+    )
+    assert (result.device, result.latency_source) == ("H100", "measured")
+    assert {trial.latency_us for trial in result.trials} == {10, 11} and result.latency_us == 110
+    assert "it is A100 (sm_80, 108 SMs), and this run is on H100" in result.to_dict()["notes"][0]
+    assert "mma.sync" in result.kernel.source
+
+
+def test_a_cluster_with_no_gpu_or_another_release_is_refused(amos, add_node, tmp_path):
+    (tmp_path / "amos_py").mkdir()
+    (tmp_path / "amos_py" / "__init__.py").write_text("__version__ = '0.0.1'")
+    on_ray = ["--ray", add_node(PYTHONPATH=str(tmp_path)).address, "--json"]
+    assert "it has no GPU" in amos("tune", WORKLOAD, *on_ray, status=1)["error"]
+    error = amos(*REPLAY, *on_ray, status=1)["error"]
+    assert "has amos-py 0.0.1" in error and f"this machine has amos-py {amos_py.__version__}" in error
+
+
+def command_of(pid):
+    """Empty once it has ended."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes().decode()
+    return ""
+
+
+def addresses_of(pids):
+    """Both ends of their IP sockets."""
+    links = set()
+    for descriptor in (each for pid in pids for each in Path(f"/proc/{pid}/fd").glob("*")):
+        with contextlib.suppress(OSError):
+            links.add(os.readlink(descriptor))
+    for table in filter(Path.exists, (Path("/proc/net", name) for name in ("tcp", "tcp6", "udp", "udp6"))):
+        for fields in map(str.split, table.read_text().splitlines()[1:]):
+            if f"socket:[{fields[9]}]" in links:
+                for host, port in (end.split(":") for end in fields[1:3]):
+                    words = [bytes.fromhex(host[at : at + 8])[::-1] for at in range(0, len(host), 8)]
+                    address = ipaddress.ip_address(b"".join(words))
+                    if int(port, 16):
+                        yield getattr(address, "ipv4_mapped", None) or address
+
+
+def test_a_local_cluster_stays_on_loopback_and_ends_with_ctrl_c(tmp_path):
+    strategy = tmp_path / "stuck.py"
+    strategy.write_text(
+        "import sys, time\nfrom amos_py.search import EntryGenerator\n"
+        "class Stuck(EntryGenerator):\n"
+        "    def ask(self, count):\n        print('stuck', file=sys.stderr, flush=True)\n        time.sleep(99)\n"
+    )
+    arguments = [*REPLAY[:-1], f"{strategy}:Stuck", "--ray", "local"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "amos_py", *arguments], stderr=subprocess.PIPE, text=True
+    ) as tuner:
+        try:
+            assert any("stuck" in line for line in tuner.stderr)
+            commands = {pid: command_of(pid) for pid in _process_tree(tuner.pid)}
+            addresses = list(addresses_of(commands))
+        finally:
+            tuner.send_signal(signal.SIGINT)
+        assert tuner.wait(60) == 130 and "Traceback" not in tuner.stderr.read()
+    started = " ".join(commands.values())
+    assert "gcs_server" in started and "ray::AmosWorker" in started
+    assert "dashboard.py" not in started  # the API server, which would ask the clouds' metadata services
+    assert addresses and all(address.is_loopback for address in addresses)
+    assert not [pid for pid in commands if command_of(pid)]
+    assert not Path(started.partition("--temp_dir=")[2].partition("\0")[0] or ".").exists()
+
+
+def test_a_local_cluster_gets_the_named_cards_among_the_visible(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4, 6,GPU-8f")
+    assert visible_devices([2, 1]) == "GPU-8f,6"
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        ("--ray {}", 1, "no Ray cluster answers"),
+        ("--ray {} --device cuda:0,1", 2, "Ray hands out those of a cluster"),
+        ("--ray local --device model:h100", 2, "leave --ray out"),
+        ("--ray 6379", 2, "give HOST:PORT"),
+        ("--ray=", 2, "give HOST:PORT"),
+    ],
+)
+def test_what_ray_cannot_serve_is_refused(amos, flags, status, cause):
+    with socket.socket() as deaf:
+        deaf.bind((LOOPBACK, 0))
+        flags = flags.format(f"{LOOPBACK}:{deaf.getsockname()[1]}")
+        assert cause in amos("tune", WORKLOAD, *flags.split(), "--json", status=status)["error"]
