@@ -10,6 +10,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import cloudpickle
@@ -22,6 +23,7 @@ from amos_py.search._records import Run
 from amos_py.tuning._host_memory import _process_tree
 from amos_py.tuning._ray import _evaluators
 from amos_py.tuning._ray._loopback import LOOPBACK, LoopbackNode, private_settings, visible_devices
+from amos_py.tuning._workers._measurer_pool import Card
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
 
@@ -140,6 +142,14 @@ def test_nodes_build_and_measure_for_a_driver_with_no_gpu(add_node, pretend_card
     assert "mma.sync" in result.kernel.source
 
 
+def test_the_commonest_model_is_used_unless_another_is_named():
+    cards = [Card(MODELS[name], None) for name in ("a100", "h100", "h100")]
+    assert _evaluators.choose_model(cards, "") == cards[1].model
+    assert _evaluators.choose_model(cards, "a100") == cards[0].model
+    with pytest.raises(amos_py.InputError, match="it has A100"):
+        _evaluators.choose_model(cards, "v100")
+
+
 def test_a_cluster_with_no_gpu_or_another_release_is_refused(amos, add_node, tmp_path):
     (tmp_path / "amos_py").mkdir()
     (tmp_path / "amos_py" / "__init__.py").write_text("__version__ = '0.0.1'")
@@ -147,6 +157,16 @@ def test_a_cluster_with_no_gpu_or_another_release_is_refused(amos, add_node, tmp
     assert "it has no GPU" in amos("tune", WORKLOAD, *on_ray, status=1)["error"]
     error = amos(*REPLAY, *on_ray, status=1)["error"]
     assert "has amos-py 0.0.1" in error and f"this machine has amos-py {amos_py.__version__}" in error
+
+
+def test_a_node_whose_owner_is_killed_leaves_nothing(add_node):
+    node = add_node()
+    assert any("raylet" in command_of(pid) for pid in node.processes())
+    node.interrupt()
+    deadline = time.monotonic() + 15
+    while node.processes() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not node.processes() and not Path(node._folder).exists()
 
 
 def command_of(pid):
@@ -177,14 +197,15 @@ def test_a_local_cluster_stays_on_loopback_and_ends_with_ctrl_c(tmp_path):
     strategy.write_text(
         "import sys, time\nfrom amos_py.search import EntryGenerator\n"
         "class Stuck(EntryGenerator):\n"
-        "    def ask(self, count):\n        print('stuck', file=sys.stderr, flush=True)\n        time.sleep(99)\n"
+        "    def propose(self, count):\n"
+        "        print('proposing', file=sys.stderr, flush=True)\n        time.sleep(99)\n"
     )
     arguments = [*REPLAY[:-1], f"{strategy}:Stuck", "--ray", "local"]
     with subprocess.Popen(
         [sys.executable, "-m", "amos_py", *arguments], stderr=subprocess.PIPE, text=True
     ) as tuner:
         try:
-            assert any("stuck" in line for line in tuner.stderr)
+            assert any("proposing" in line for line in tuner.stderr)
             commands = {pid: command_of(pid) for pid in _process_tree(tuner.pid)}
             addresses = list(addresses_of(commands))
         finally:

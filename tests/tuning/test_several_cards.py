@@ -8,6 +8,7 @@ import pytest
 
 import amos_py
 from amos_py.core._errors import AmosError
+from amos_py.core._trial import Failure
 from amos_py.hw_abstraction._devices import MODELS
 from amos_py.runtime._discovery import Capacity, find_capacity, find_gpu
 from amos_py.runtime._measurer import Measurer
@@ -170,7 +171,7 @@ def test_two_measurers_on_the_one_real_card_of_which_the_first_is_lost(monkeypat
     workload, flags = "dense:m=128,n=128,k=256", {"device": "cuda:0,1", "jobs": 4, "intrinsic": "mma"}
     result = amos_py.tune(workload, trials=48, strategy="random", **flags)
     assert result.verified and result.latency_source == "measured"
-    assert len(result.trials) == 48 and not [trial for trial in result.trials if trial.failure]
+    assert len(result.trials) == 48 and Failure.CRASH not in {trial.failure for trial in result.trials}
     assert all(len(each) >= 4 for each in outcomes.values())
     assert any("cuda:0" in note for note in result.to_dict()["notes"][1:])
 

@@ -54,17 +54,13 @@ def replay_on_ray(address: str, recorded: RecordedSpace, stack: ExitStack) -> Po
 def measure_on_ray(
     address: str, local_gpus: Sequence[int], model_name: str, jobs: int | None, stack: ExitStack
 ) -> PooledMeasuredEvaluator:
-    """On the commonest model among the cards whose name holds `model_name`."""
+    """On cards of one model. The others are given back."""
     notes = Notes()
     cluster = _connect(address, True, local_gpus, stack)
     cards: dict[RemoteWorker, Card] = _open_workers(
         cluster, lambda seat: partial(_open_card, seat, jobs), notes
     )
-    counts = Counter(card.model for card in cards.values() if model_name in card.device.name.lower())
-    if not counts:
-        found = ", ".join(sorted({card.model for card in cards.values()}))
-        raise InputError(f"no free card of the Ray cluster is named like {model_name!r}; it has {found}")
-    model = max(sorted(counts), key=counts.__getitem__)
+    model = choose_model(list(cards.values()), model_name)
     chosen = [worker for worker, card in cards.items() if card.model == model]
     for worker, card in cards.items():
         if worker not in chosen:
@@ -72,6 +68,15 @@ def measure_on_ray(
             notes.add(f"Left out {worker.name}: it is {card.model}, and this run is on {model}.")
     pool = open_pool(chosen, notes, stack)
     return PooledMeasuredEvaluator(cards[chosen[0]], lambda: pool, notes)
+
+
+def choose_model(cards: Sequence[Card], model_name: str) -> str:
+    """The commonest among the cards whose name holds `model_name`."""
+    counts = Counter(card.model for card in cards if model_name in card.device.name.lower())
+    if not counts:
+        found = ", ".join(sorted({card.model for card in cards}))
+        raise InputError(f"no free card of the Ray cluster is named like {model_name!r}; it has {found}")
+    return max(sorted(counts), key=counts.__getitem__)
 
 
 def _host_and_port(address: str) -> tuple[str, int] | None:

@@ -49,9 +49,10 @@ class Gateway:
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except Exception as error:
-            cause = error.__cause__ or error
-            mend = "; run amos on one of its nodes" if "No node info" in str(cause) else ""
-            raise AmosError(f"{' '.join(str(cause).split()).rstrip('.')}{mend}") from None
+            cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
+            if cause.startswith("No node info"):
+                cause = "this machine is not one of its nodes; join it with `ray start --address`"
+            raise AmosError(cause) from None
 
     def hire(self, needs_gpus: bool) -> tuple[list[Seat], list[str]]:
         """An actor for each free GPU, or else for each node. Also returns notes on what was left out."""

@@ -1,24 +1,21 @@
 """A Ray node of our own, which binds to loopback and talks to nothing else."""
 
-import contextlib
 import os
 import secrets
-import shutil
-import signal
+import subprocess
+import sys
 import tempfile
-import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from ...core._errors import AmosError
 from ...runtime._worker_process import START_TIMEOUT_SECONDS, WorkerProcess
+from . import _sweeper
 
 LOOPBACK = "127.0.0.1"
 # Otherwise Ray finds this machine's address by a route to a public one, and puts it in loopback's place.
 NO_PROBES = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 _OBJECT_STORE_BYTES = 80 << 20  # about the least that Ray takes
 _LONGEST_TEMPORARY_FOLDER = 24  # Ray's sockets lie below it, and their paths may have 107 bytes
-_KILL_SECONDS = 10.0
 
 
 def private_settings() -> dict[str, str]:
@@ -46,43 +43,36 @@ class LoopbackNode:
     def start(self, gpu_indices: Sequence[int] = (), head_address: str | None = None) -> str:
         """Returns the cluster's address. With no `head_address` this node is the head."""
         try:
-            self._session = self._process.call("session", timeout_seconds=START_TIMEOUT_SECONDS)
+            self._session = self._process.call(
+                "lead_session", self._folder, timeout_seconds=START_TIMEOUT_SECONDS
+            )
             request = (self.settings, self._folder, gpu_indices, head_address)
             return self._process.call("start", *request, timeout_seconds=START_TIMEOUT_SECONDS)
         except AmosError as error:
             raise AmosError(f"Ray did not start on this machine: {error}") from error
 
     def processes(self) -> list[int]:
-        """The living ones. They share a session, whatever becomes of their parents."""
-        found = []
-        for folder in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError, ValueError):
-                state, _, _, session = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:4]
-                if int(session) == self._session and state != b"Z":
-                    found.append(int(folder.name))
-        return found
+        return _sweeper.living_processes(self._session) if self._session else []
 
     def interrupt(self) -> None:
         self._process.close()
 
     def close(self) -> None:
         self.interrupt()
-        deadline = time.monotonic() + _KILL_SECONDS
-        while (living := self.processes()) and time.monotonic() < deadline:
-            for pid in living:
-                with contextlib.suppress(OSError):
-                    os.kill(pid, signal.SIGKILL)
-            time.sleep(0.01)
+        _sweeper.sweep(self._session, self._folder)
         self._session = None
         self._process.stop()
-        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 class _NodeKeeper:
     """Lives in a worker process, with which Ray's own processes die."""
 
-    def session(self) -> int:
-        return os.getsid(0)
+    def lead_session(self, folder: str) -> int:
+        session = os.getpid()
+        assert os.getsid(0) == session, "all of this session will be killed, so it must be ours alone"
+        command = [sys.executable, "-P", "-m", _sweeper.__name__, str(session), folder]
+        self._sweeper = subprocess.Popen(command, stdin=subprocess.PIPE)
+        return session
 
     def start(
         self, settings: dict[str, str], folder: str, gpu_indices: Sequence[int], head_address: str | None

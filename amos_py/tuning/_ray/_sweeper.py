@@ -1,0 +1,40 @@
+"""Ends what is left of a Ray node. Its agents would outlive it by a minute.
+
+As a program it does so when its input closes, and so even after the process that tunes has been killed.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import time
+from pathlib import Path
+
+_KILL_SECONDS = 10.0
+
+
+def living_processes(session: int) -> list[int]:
+    """A node's processes share a session, whatever becomes of their parents."""
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, ValueError):
+            state, _, _, its_session = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:4]
+            if int(its_session) == session and state != b"Z" and int(folder.name) != os.getpid():
+                found.append(int(folder.name))
+    return found
+
+
+def sweep(session: int | None, folder: str) -> None:
+    deadline = time.monotonic() + _KILL_SECONDS
+    while session and (living := living_processes(session)) and time.monotonic() < deadline:
+        for pid in living:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    sweep(int(sys.argv[1]), sys.argv[2])
