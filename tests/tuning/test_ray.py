@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import cloudpickle
@@ -18,7 +19,8 @@ import pytest
 
 import amos_py
 from amos_py.hw_abstraction._devices import MODELS
-from amos_py.runtime import _gpu_client
+from amos_py.runtime import _measurer
+from amos_py.runtime._gpu_client import GpuClient
 from amos_py.search._records import Run
 from amos_py.tuning._host_memory import _process_tree
 from amos_py.tuning._ray import _evaluators
@@ -96,21 +98,21 @@ def test_two_nodes_are_killed_one_after_the_other(amos, add_node, monkeypatch, t
     assert amos(*REPLAY, "--trials", 400, "--db", shared, "--json")["tasks"][0]["new_trials"] == 400 - kept
 
 
-class PretendGpu:
+class PretendGpu(GpuClient):
     """Times a compiled kernel by the number of the card that Ray has shown it."""
 
-    def __init__(self, gpu_index):
+    def start(self):
         self.latency_us = 10.0 + int(os.environ["CUDA_VISIBLE_DEVICES"])
 
     def prepare(self, operator, timed):
-        return 0.0
+        pass
 
-    def measure(self, compiled, timed, best_us):
-        assert compiled[1].startswith(b"\x7fELF")
-        return self.latency_us
+    def measure(self, operator, built, timed):
+        assert built.binary.cubin.startswith(b"\x7fELF")
+        return replace(built, latency_us=self.latency_us)
 
-    def time_carefully(self, finalists):
-        return [100 + self.latency_us] * len(finalists)
+    def retime(self, operator, built):
+        return [replace(each, latency_us=100 + self.latency_us) for each in built]
 
 
 @pytest.fixture
@@ -120,7 +122,7 @@ def pretend_cards(monkeypatch):
     def open_pretend_card(seat, jobs):
         models = {"0": MODELS["h100"], "1": MODELS["h100"], "2": MODELS["a100"]}
         _evaluators.find_gpu = lambda index: models.get(os.environ["CUDA_VISIBLE_DEVICES"])
-        _gpu_client.GpuServer = PretendGpu
+        _measurer.GpuClient = PretendGpu
         return _evaluators._open_card(seat, jobs)
 
     monkeypatch.setattr(_evaluators, "_open_card", open_pretend_card)
