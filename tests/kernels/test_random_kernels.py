@@ -6,76 +6,17 @@ import pytest
 from plans import H100, TWO_SMS, generator_for, plainest_plan, quick_plan
 
 from amos_py.hw_abstraction._devices import MODELS
+from amos_py.operators import parse_workload
 from amos_py.runtime._compiler import compile_source, nvrtc_available
 from amos_py.runtime._emulator import verify
 from amos_py.tensorization_phases._lowering import generate
-
-
-def random_workload(rng, kind):
-    def size(most):
-        return rng.choice([rng.randint(1, most), 8 * rng.randint(1, max(most // 8, 1))])
-
-    def window(image, taps):
-        keys = [f"{name}={rng.randint(5, 7)}" for name in image] + [
-            f"{name}={rng.randint(1, 3)}" for name in taps
-        ]
-        return (
-            ",".join(keys)
-            + f",n={rng.randint(1, 2)},stride={rng.randint(1, 2)},pad={rng.randint(0, 2)},dilation={rng.randint(1, 2)}"
-        )
-
-    groups = rng.choice([1, 1, 2, 4])
-    channels = f"c={groups * size(16 // groups)},k={groups * size(16 // groups)}"
-    image_layout, layout = rng.choice(["nhwc", "nchw"]), rng.choice(["nt", "nn", "tn", "tt"])
-    keys = {
-        "dense": f"m={size(140)},n={size(140)},k={size(300)},layout={layout}",
-        "batch_matmul": f"b={rng.randint(1, 4)},m={size(70)},n={size(40)},k={size(90)},layout={layout}",
-        "gemv": f"m={size(140)},k={size(300)}",
-        "grouped_dense": f"g={rng.randint(1, 4)},m={size(40)},n={size(20)},k={size(40)}",
-        "einsum": f"lhs=aibk,rhs=kbj,out=jai,a=3,b=2,i={size(20)},j={size(30)},k={size(40)}",
-        "conv1d": f"{window('w', 's')},{channels},groups={groups}",
-        "conv2d": f"{window('hw', 'rs')},{channels},groups={groups},layout={image_layout}",
-        "conv3d": f"n=1,d=3,h=3,w=4,t=2,r=2,s=2,pad={rng.randint(0, 1)},{channels}",
-        "depthwise_conv2d": f"{window('hw', 'rs')},c={size(8)},multiplier={rng.randint(1, 2)},layout={image_layout}",
-        "conv2d_transpose": f"n=1,h=4,w=3,r=3,s=4,stride={rng.randint(1, 2)},pad=1,{channels},"
-        f"groups={groups},layout={image_layout}",
-        "capsule_conv2d": f"{window('hw', 'rs')},c={size(16)},k={size(8)},capsules={rng.randint(1, 4)}",
-        "batched_conv2d": f"{window('hw', 'rs')},{channels}",
-        "mean": f"m={size(70)},k={size(300)}",
-        "variance": f"m={size(70)},k={size(300)}",
-        "scan": f"m={size(40)},k={size(90)}",
-    }
-    return f"{kind}:{keys[kind]}"
-
-
-KINDS = [
-    "dense",
-    "batch_matmul",
-    "gemv",
-    "grouped_dense",
-    "einsum",
-    "conv1d",
-    "conv2d",
-    "conv3d",
-    "depthwise_conv2d",
-    "conv2d_transpose",
-    "capsule_conv2d",
-    "batched_conv2d",
-    "mean",
-    "variance",
-    "scan",
-]
-FLOATS = ["fp16", "fp16", "fp16", "bf16", "tf32", "fp64", "fp8"]
+from experiments._random_workloads import SMALL_STYLES, draw_case
 
 
 def random_plan(seed):
-    rng = random.Random(seed)
-    kind = KINDS[seed % len(KINDS)]
-    dtype = rng.choice(FLOATS if kind in ("mean", "variance") else [*FLOATS, "int8", "int4", "bin1"])
-    epilogues = ["bias+relu", "scale+residual", *(["bias+gelu", "silu"] if dtype in FLOATS else [])]
-    workload = random_workload(rng, kind) + rng.choice(["", f",epilogue={rng.choice(epilogues)}"])
-    device = rng.choice([H100, TWO_SMS] + [MODELS["a100"]] * (dtype != "fp8"))
-    return quick_plan(generator_for(workload, dtype, device), rng)
+    case, rng = draw_case(seed, SMALL_STYLES), random.Random(seed)
+    device = rng.choice([H100, TWO_SMS] + [MODELS["a100"]] * (case.dtype != "fp8"))
+    return quick_plan(generator_for(parse_workload(*case.arguments), device=device), rng)
 
 
 @pytest.mark.parametrize("seed", range(150))

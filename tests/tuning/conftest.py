@@ -1,10 +1,13 @@
 """A stand-in for the GPU and its workers. Spaces, strategies and records are the real ones."""
 
+import runpy
+import sys
 import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +18,8 @@ from amos_py.runtime._outcome import Comparison, Outcome
 from amos_py.tuning import _device_choice, _measured
 from amos_py.tuning._options import narrow
 from amos_py.tuning._workloads import Workload, build_generator
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
 
 class StandInGpu:
@@ -113,6 +118,17 @@ def gpu(monkeypatch):
     monkeypatch.setattr(_measured, "_measurers", {})
     yield stand_in
     stand_in.close()
+
+
+@pytest.fixture
+def run_script(tmp_path, monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.syspath_prepend(EXPERIMENTS)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments), "--out", str(tmp_path)])
+        runpy.run_path(str(EXPERIMENTS / f"{name}.py"), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
 
 
 class SmallSpace:

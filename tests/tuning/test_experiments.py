@@ -1,24 +1,8 @@
 import json
-import runpy
-import sys
-from pathlib import Path
 
 import pytest
 
 import amos_py as amos
-
-EXPERIMENTS = Path(__file__).parents[2] / "experiments"
-
-
-@pytest.fixture
-def run_script(tmp_path, monkeypatch, capsys):
-    def run(name, *arguments):
-        monkeypatch.syspath_prepend(EXPERIMENTS)
-        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments), "--out", str(tmp_path)])
-        runpy.run_path(str(EXPERIMENTS / f"{name}.py"), run_name="__main__")
-        return capsys.readouterr().out
-
-    return run
 
 
 @pytest.mark.parametrize(("name", "case"), [("tune_conv2d", "C11"), ("tune_operators", "scan")])

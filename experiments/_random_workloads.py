@@ -1,0 +1,141 @@
+"""Seeded random workloads, over every operator, layout, epilogue and type."""
+
+import contextlib
+import random
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from amos_py import InputError
+from amos_py.core._dtypes import TYPES
+from amos_py.operators._library import DEFINITIONS
+from amos_py.operators._library._definition import Choice
+from amos_py.operators._types import ACCUMULATORS, OUTPUT_TYPES, choose_types
+from amos_py.operators._workload import EPILOGUE_STEPS, read_workload
+from amos_py.tuning._options import Fixes
+
+# For each size of each operator, the most that it is in a small workload and in a large one.
+_CHANNELS = {"c": (16, 128), "k": (16, 128)}
+_IMAGE = {"n": (2, 8), "h": (7, 56), "w": (7, 56), "r": (3, 3), "s": (3, 4)}
+_SIZES: dict[str, dict[str, tuple[int, int]]] = {
+    "dense": {"m": (140, 4096), "n": (140, 2048), "k": (300, 768)},
+    "batch_matmul": {"b": (4, 24), "m": (70, 512), "n": (40, 512), "k": (90, 256)},
+    "gemv": {"m": (140, 32768), "k": (300, 1024)},
+    "grouped_dense": {"g": (4, 16), "m": (40, 2048), "n": (20, 256), "k": (40, 256)},
+    "einsum": {"a": (3, 16), "b": (2, 4), "i": (20, 512), "j": (30, 256), "k": (40, 128)},
+    "conv1d": {"n": (2, 16), "w": (20, 2048), "s": (4, 7), **_CHANNELS},
+    "conv2d": _IMAGE | _CHANNELS,
+    "conv3d": {"n": (1, 2), "d": (3, 8), "h": (3, 24), "w": (4, 24), "t": (2, 3), "r": (2, 3), "s": (2, 3)}
+    | _CHANNELS,
+    "depthwise_conv2d": _IMAGE | {"c": (8, 128), "multiplier": (2, 2)},
+    "conv2d_transpose": _IMAGE | _CHANNELS | {"h": (4, 28), "w": (4, 28), "s": (4, 4)},
+    "capsule_conv2d": _IMAGE | {"c": (16, 64), "k": (8, 32), "capsules": (4, 8)},
+    "batched_conv2d": _IMAGE | _CHANNELS,
+    "mean": {"m": (70, 32768), "k": (300, 1024)},
+    "variance": {"m": (70, 32768), "k": (300, 1024)},
+    "scan": {"m": (40, 4096), "k": (90, 768)},
+}
+# Those that users bring most, and that reach the most parts of a kernel, have a second turn.
+_OPERATORS = (*DEFINITIONS, "dense", "conv2d")
+_DTYPES = ("fp16", "fp16", *ACCUMULATORS)
+_EINSUMS = (("aibk", "kbj", "jai"), ("aik", "abjk", "abij"), ("kia", "bjk", "abij"), ("abik", "jbk", "aji"))
+_STEPS = {
+    "stride": (1, 1, 2, 3),
+    "pad": (0, 1, 1, 2),
+    "extra_pad": (0, 0, 0, 1, -1),
+    "dilation": (1, 1, 2),
+    "output_pad": (0, 0, 1),
+}
+
+SMALL_STYLES = ("tiny", "ragged", "ragged", "prime", "aligned", "aligned")
+LARGE_STYLES = ("large", "large", "large", "large-ragged")
+# Random schedules mostly pack their operands, and seldom reach the parts that need TMA or many tiles.
+_UNPACKED: Fixes = {"inline_a": 1, "inline_b": 1}
+_RARE_PARTS: tuple[Fixes, ...] = (
+    {"persistent": 1},
+    {"keep": ("a", "b")},
+    {"multicast": ("a2", "b2", "a4", "b4", "ab2")},
+    {"store": "tma"},
+    {"halo": 1},
+    {"producers": 1, **_UNPACKED},
+)
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: str
+    dtype: str
+    accumulate: str
+    out_dtype: str
+    style: str
+    wishes: tuple[Fixes, ...]
+
+    @property
+    def arguments(self) -> tuple[str, str, str, str]:
+        """Of `parse_workload`."""
+        return self.workload, self.dtype, self.accumulate, self.out_dtype
+
+    def narrowed(self, use: Callable[[Fixes], Result]) -> Result:
+        """With the first wish that its space can grant, or else with none."""
+        for wish in self.wishes:
+            with contextlib.suppress(InputError):
+                return use(wish)
+        return use({})
+
+    def command(self, device: str, schedule: Mapping[str, object]) -> str:
+        """That checks one schedule again."""
+        types = ["--dtype", self.dtype, "--accumulate", self.accumulate, "--out-dtype", self.out_dtype]
+        fixes = [f"--fix={knob}={value}" for knob, value in schedule.items()]
+        return shlex.join(["amos", "check", self.workload, *types, "--device", device, *fixes])
+
+
+def draw_case(number: int, styles: Sequence[str], seed: int = 0) -> Case:
+    """The operators take turns."""
+    rng = random.Random(f"{seed} {number}")
+    definition, style = DEFINITIONS[_OPERATORS[number % len(_OPERATORS)]], rng.choice(styles)
+    dtype = rng.choice([name for name in _DTYPES if TYPES[name].is_float or not definition.floats_only])
+    outputs = [name for name in OUTPUT_TYPES if TYPES[name].is_float or not TYPES[dtype].is_float]
+    types = choose_types(dtype, rng.choice(ACCUMULATORS[dtype]), rng.choice([None, rng.choice(outputs)]))
+    steps = [step for step in EPILOGUE_STEPS if TYPES[types.output].is_float or step not in ("gelu", "silu")]
+    epilogue = "+".join(rng.sample(steps, rng.choice([0, 0, 1, 2, 3]))) or "none"
+    rare_parts = rng.sample(_RARE_PARTS, rng.choice([0, 2, 3]) if style in ("aligned", *LARGE_STYLES) else 0)
+    wishes = (*rare_parts, *[_UNPACKED] * rng.randint(0, 1))
+    while True:
+        keys = {**_draw_keys(rng, definition.name, style, dtype), "epilogue": epilogue}
+        text = f"{definition.name}:" + ",".join(f"{key}={value}" for key, value in keys.items())
+        with contextlib.suppress(InputError):  # such as a filter that is larger than its image
+            return Case(read_workload(text).name, dtype, types.accumulate, types.output, style, wishes)
+
+
+def _draw_keys(rng: random.Random, operator: str, style: str, dtype: str) -> dict[str, object]:
+    is_large = style in LARGE_STYLES
+    sizes = {name: _draw_size(rng, most[is_large], style) for name, most in _SIZES[operator].items()}
+    keys: dict[str, object] = dict(sizes)
+    for key in DEFINITIONS[operator].keys:
+        if isinstance(key, Choice):
+            keys[key.name] = rng.choice(key.words if key.name != "combine" or dtype == "bin1" else ["and"])
+        elif key.name in _STEPS:
+            values = [str(rng.choice(_STEPS[key.name])) for _ in range(getattr(key, "axes", 1))]
+            keys[key.name] = rng.choice([values[0], "x".join(values)])
+        elif key.name == "groups":
+            groups = rng.choice([1, 1, 1, 2, 3, 4])
+            keys |= {"groups": groups, **{name: -(-sizes[name] // groups) * groups for name in _CHANNELS}}
+    if operator == "einsum":
+        keys |= dict(zip(("lhs", "rhs", "out"), rng.choice(_EINSUMS), strict=True))
+    return keys
+
+
+def _draw_size(rng: random.Random, most: int, style: str) -> int:
+    if style == "tiny":
+        return rng.randint(1, min(most, 3))
+    if style == "prime":
+        primes = [size for size in range(2, most + 1) if all(size % lower for lower in range(2, size))]
+        return rng.choice(primes or [1])
+    size = rng.randint(most // 4 + 1 if style in LARGE_STYLES else 1, most)
+    if style in ("aligned", "large") and most >= 16:
+        unit = min(most // 4, 256) if style == "large" and most >= 64 else 16
+        return -(-size // unit) * unit
+    return size

@@ -1,0 +1,166 @@
+"""Checks random schedules of random workloads against the reference, with guard bands around every buffer."""
+
+import argparse
+import json
+import sys
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
+from typing import Any
+
+from _random_workloads import LARGE_STYLES, SMALL_STYLES, Case, draw_case
+
+import amos_py as amos
+from amos_py.core._files import write_whole
+from amos_py.operators._workload import read_workload
+from amos_py.tuning._emulator_pool import EmulatorPool, usable_cores
+from amos_py.tuning._options import Fixes
+
+Summary = dict[str, Any]  # as `amos.check` gives it
+
+
+def check_case(case: Case, flags: argparse.Namespace) -> Summary:
+    def check(fix: Fixes) -> Summary:
+        return amos.check(
+            case.workload,
+            dtype=case.dtype,
+            accumulate=case.accumulate,
+            out_dtype=case.out_dtype,
+            fix=fix,
+            device=flags.device,
+            samples=flags.samples,
+            seed=flags.seed,
+            jobs=flags.jobs,
+            progress=False,
+        )
+
+    try:
+        return case.narrowed(check)
+    except amos.AmosError as error:
+        return {"error": str(error)}
+
+
+class Tally:
+    def __init__(self, flags: argparse.Namespace) -> None:
+        self._flags = flags
+        self._started = time.perf_counter()
+        self._place: Summary = {}
+        self._coverage: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.workloads = 0
+        self.checked = 0
+        self.failures: list[dict[str, str]] = []
+        self.unchecked: list[dict[str, str]] = []  # workloads that were refused, or could not be set up
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    def add(self, case: Case, future: Future[Summary]) -> None:
+        device = self._flags.device
+        summary = {"error": str(future.exception())} if future.exception() else future.result()
+        if "error" in summary:
+            self.unchecked.append({"reason": summary["error"], "command": case.command(device, {})})
+            return
+        self._place = {key: summary[key] for key in ("device", "ran_on")}
+        self.workloads += 1
+        self.checked += summary["checked"]
+        for each in summary["failures"]:
+            command = case.command(device, each["schedule"])
+            self.failures.append({"failure": each["failure"], "reason": each["reason"], "command": command})
+        for part, choices in _traits(case).items():
+            self._coverage[part].update(dict.fromkeys(choices, summary["checked"]))
+        for part, counts in summary["coverage"].items():
+            if part != "mapping":  # each operator names its own
+                self._coverage[part].update(counts)
+
+    def save(self) -> None:
+        results = {
+            **self._place,
+            "seed": self._flags.seed,
+            "complete": self.checked >= self._flags.cases,
+            "seconds": round(self.seconds, 1),
+            "workloads": self.workloads,
+            "checked": self.checked,
+            "wrong": len(self.failures),
+            "failures": self.failures,
+            "unchecked": self.unchecked,
+            "coverage": {part: dict(sorted(counts.items())) for part, counts in self._coverage.items()},
+        }
+        write_whole(self._flags.out / "stress.json", json.dumps(results, indent=1).encode() + b"\n")
+
+    def __str__(self) -> str:
+        return (
+            f"{self.checked} cases of {self.workloads} workloads in {self.seconds:.0f} s: "
+            f"{len(self.failures)} wrong, {len(self.unchecked)} workloads unchecked"
+        )
+
+
+def _traits(case: Case) -> dict[str, tuple[str, ...]]:
+    workload = read_workload(case.workload)
+    return {
+        "operator": (workload.definition.name,),
+        "sizes": (case.style,),
+        "dtype": (case.dtype,),
+        "out_dtype": (case.out_dtype,),
+        "tensor_layout": (workload.keys.get("layout", "fixed"),),
+        "epilogue": workload.epilogue or ("none",),
+    }
+
+
+def stress(flags: argparse.Namespace) -> Tally:
+    """Each shard checks one workload at a time, with a GPU worker and compile workers of its own."""
+    styles = SMALL_STYLES if flags.small else (*SMALL_STYLES, *LARGE_STYLES)
+    tally, shards = Tally(flags), EmulatorPool(flags.shards)
+    running: dict[Future[Summary], Case] = {}
+    number = flags.first
+
+    def wants_more() -> bool:
+        is_hopeless = len(tally.unchecked) > tally.workloads + 2 * flags.shards
+        promised = tally.checked + flags.samples * len(running)
+        return promised < flags.cases and tally.seconds < flags.time and not is_hopeless
+
+    try:
+        while running or wants_more():
+            while len(running) < flags.shards and wants_more():
+                case = draw_case(number, styles, flags.seed)
+                running[shards.submit(check_case, case, flags)] = case
+                number += 1
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                tally.add(running.pop(future), future)
+                tally.save()
+                if tally.workloads % 25 == 0:
+                    print(tally, file=sys.stderr, flush=True)
+    finally:
+        shards.close()
+    return tally
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--cases", type=int, default=5000, help="schedules in all (default %(default)s)")
+    add("--samples", type=int, default=10, help="schedules of each workload (default %(default)s)")
+    add("--seed", type=int, default=0)
+    add("--first", type=int, default=0, help="the number of the first workload, to go on from an earlier run")
+    add("--small", action="store_true", help="only workloads that the emulator runs whole")
+    add("--time", type=float, default=float("inf"), help="start no workload after so many seconds")
+    add("--device", default="auto", help="auto, cuda:N, or a model such as model:h100")
+    add("--shards", type=int, default=max(usable_cores() // 2, 1), help="workloads checked at once")
+    add("--jobs", type=int, default=3, help="compile workers of each shard (default %(default)s)")
+    add("--out", type=Path, default=Path(__file__).parent / "results", help="the folder for the JSON")
+    flags = parser.parse_args()
+    try:
+        flags.out.mkdir(parents=True, exist_ok=True)
+        tally = stress(flags)
+    except (amos.AmosError, OSError) as error:
+        sys.exit(f"stress: {error}")
+    for fault in (*tally.failures, *tally.unchecked):
+        print(f"{fault['reason']}\n  {fault['command']}")
+    print(tally)
+    if tally.failures or tally.unchecked or tally.checked < flags.cases:
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()
