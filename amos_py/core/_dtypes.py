@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+DEFAULT_DTYPE = "fp16"
+
 
 @dataclass(frozen=True)
 class ElementType:

@@ -72,6 +72,14 @@ def walk(expr: Expr) -> Iterator[Expr]:
         yield from walk(child)
 
 
+def depth(expr: Expr) -> int:
+    """Without recursion, so that it can tell what is too deep for the rest."""
+    levels, level = 0, [expr]
+    while level := list({id(child): child for node in level for child in children(node)}.values()):
+        levels += 1
+    return levels
+
+
 def variables(expr: Expr) -> set[str]:
     return {node.name for node in walk(expr) if isinstance(node, Var)}
 

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from ..core._dtypes import TYPES
 from ..core._errors import InputError
+from ..core._limits import MOST_EPILOGUE_DEPTH, MOST_OPERAND_DEPTH
 from ..core._tensor import Tensor
 from ._bounds import check_reads, describe
 from ._conditions import guarded
-from ._expression import Cast, Const, Expr, Load, Var, apply, loads, rewrite
+from ._expression import Cast, Const, Expr, Load, Var, apply, depth, loads, rewrite
 from ._fingerprint import fingerprint
 from ._operator import SUM, Loop, Operator, Reduction
 from ._types import ACCUMULATORS, OUTPUT_TYPES, operand_type
@@ -35,6 +36,27 @@ def from_te(
     `dtype` is what the instruction multiplies; by default, the narrowest type that holds the factors.
     `inputs` orders the placeholders; by default the operands' come first, each at its first use.
     """
+    try:
+        operator = _read(output, dtype, inputs)
+    except RecursionError:
+        raise _too_deep("the expression", MOST_OPERAND_DEPTH) from None
+    if (
+        max(map(depth, (operator.a, operator.b, *(each.term for each in operator.earlier))))
+        > MOST_OPERAND_DEPTH
+    ):
+        raise _too_deep("an operand", MOST_OPERAND_DEPTH)
+    if depth(operator.epilogue) > MOST_EPILOGUE_DEPTH:
+        raise _too_deep("the work after the sum", MOST_EPILOGUE_DEPTH)
+    return dataclasses.replace(operator, name=f"custom:{fingerprint(operator)}" if name is None else name)
+
+
+def _too_deep(what: str, most: int) -> InputError:
+    return InputError(
+        f"{what} is nested more than {most} operations deep, which is the limit; tune it in parts"
+    )
+
+
+def _read(output: te.Tensor, dtype: str | None, inputs: Sequence[te.Tensor] | None) -> Operator:
     from tvm import te
 
     from ._factors import check_operand, infer_operand_type, split_term, strip_implied_casts
@@ -80,7 +102,7 @@ def from_te(
         result = dataclasses.replace(total.tensor, dtype=sum_type)
     else:
         result = reader.declare(output, element_type(output))
-    operator = Operator(
+    return Operator(
         name="",
         inputs=tuple(placeholders) if inputs is None else _ordered_inputs(inputs, placeholders, reader),
         output=result,
@@ -94,7 +116,6 @@ def from_te(
         epilogue=epilogue,
         earlier=tuple(earlier.values()),
     )
-    return dataclasses.replace(operator, name=f"custom:{fingerprint(operator)}" if name is None else name)
 
 
 def _source(tensor: Tensor, reader: Reader) -> te.Tensor:

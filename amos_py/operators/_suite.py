@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+from ..core._dtypes import DEFAULT_DTYPE
 from ._importers._tables import read_table
 
 
@@ -14,7 +15,7 @@ class Case:
     count: int = 1  # of the layers that it stands for
 
 
-def read_suite(path: str | os.PathLike[str], dtype: str = "fp16") -> list[Case]:
+def read_suite(path: str | os.PathLike[str], dtype: str = DEFAULT_DTYPE) -> list[Case]:
     """The cases of a suite file, each checked. `dtype` is for those that name none."""
     layers = read_table(path, dtype, {}).layers
     return [Case(layer.group, layer.workload, layer.dtype, layer.count) for layer in layers]

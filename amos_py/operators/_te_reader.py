@@ -9,6 +9,7 @@ from tvm import te
 
 from ..core._dtypes import TYPES
 from ..core._errors import InputError
+from ..core._limits import LARGEST_SIZE, MOST_AXES, MOST_ELEMENTS, MOST_EXPRESSION_NODES
 from ..core._tensor import Tensor
 from ._arrays import convert
 from ._bounds import describe, index_range
@@ -18,10 +19,6 @@ from ._operator import SUM, Loop
 from ._types import FROM_TVM, holds
 from ._value_range import is_value_of, stays_within
 
-MOST_AXES = 16
-MOST_ELEMENTS = 2**40
-LARGEST_EXTENT = 2**31 - 1
-_MOST_NODES = 20_000  # inlining copies a producer for each read, which can grow exponentially
 _LONGEST_NAME = 40
 _NARROW_INTEGERS = ("int8", "int4", "bin1")
 
@@ -59,8 +56,8 @@ def element_type(tensor: te.Tensor) -> str:
 def _extent(node: Any, owner: str) -> int:
     if type(node).__name__ != "IntImm":
         raise InputError(f"{owner} has the symbolic extent {node}; give it a number")
-    if not 1 <= node.value <= LARGEST_EXTENT:
-        raise InputError(f"{owner} has the extent {node.value}; use one from 1 to {LARGEST_EXTENT}")
+    if not 1 <= node.value <= LARGEST_SIZE:
+        raise InputError(f"{owner} has the extent {node.value}; use one from 1 to {LARGEST_SIZE}")
     return int(node.value)
 
 
@@ -103,6 +100,8 @@ class Reader:
 
     def loops(self, axes: Any, scope: Scope) -> tuple[Loop, ...]:
         """A loop for each of TVM's axes, which are added to `scope`. A scalar gets one of extent 1."""
+        if len(axes) > 2 * MOST_AXES:  # a sum may run over the axes of both its operands
+            raise InputError(f"a sum has {len(axes)} loops; merge some, to keep it within {2 * MOST_AXES}")
         loops = []
         for axis in axes:
             owner = f"loop {axis.var.name!r}"
@@ -142,8 +141,8 @@ class Reader:
             )
         scope = dict(scope)
         loops = self.loops(reduction.axis, scope)
-        if math.prod(loop.extent for loop in loops) > LARGEST_EXTENT:
-            raise InputError(f"the sum over {names} is too long; keep it within {LARGEST_EXTENT} terms")
+        if math.prod(loop.extent for loop in loops) > LARGEST_SIZE:
+            raise InputError(f"the sum over {names} is too long; keep it within {LARGEST_SIZE} terms")
         term = self.read(reduction.source[0], scope)
         condition = self.read(reduction.condition, scope)
         return loops, term if condition == Const(1) else guarded([condition], term)
@@ -175,7 +174,7 @@ class Reader:
 
     def read(self, node: Any, scope: Scope) -> Expr:
         self._nodes += 1
-        if self._nodes > _MOST_NODES:
+        if self._nodes > MOST_EXPRESSION_NODES:
             raise InputError("the expression is too large once its producers are inlined; tune it in parts")
         expr = self._translate(node, scope)
         written = _tvm_type(node)

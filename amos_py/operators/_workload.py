@@ -4,8 +4,9 @@ import functools
 import re
 from dataclasses import dataclass
 
-from ..core._dtypes import TYPES
+from ..core._dtypes import DEFAULT_DTYPE, TYPES
 from ..core._errors import InputError
+from ..core._limits import MOST_WORKLOAD_CHARACTERS
 from ._from_te import from_te
 from ._library import DEFINITIONS
 from ._library._definition import Choice, Definition, Key, Size, Subscripts, Values
@@ -26,13 +27,18 @@ class Workload:
 
 
 def parse_workload(
-    text: str, dtype: str = "fp16", accumulate: str | None = None, out_dtype: str | None = None
+    text: str, dtype: str = DEFAULT_DTYPE, accumulate: str | None = None, out_dtype: str | None = None
 ) -> Operator:
     """The operator that `text` names, such as "dense:m=32,n=1000,k=2048"."""
+    return _build(*check_workload(text, dtype, accumulate, out_dtype))
+
+
+def check_workload(text: str, dtype: str, accumulate: str | None, out_dtype: str | None) -> tuple[str, Types]:
+    """Its canonical spelling and its types. This builds nothing, and so is quick."""
     workload = read_workload(text)
     types = choose_types(dtype, accumulate, out_dtype)
     _check_types(workload, types)
-    return _build(workload.name, types)
+    return workload.name, types
 
 
 @functools.lru_cache(maxsize=256)
@@ -63,6 +69,10 @@ def read_workload(text: str) -> Workload:
     """Check `text` and fill in its defaults."""
     if not isinstance(text, str):
         raise InputError(f"a workload is text such as {_EXAMPLE}, not a {type(text).__name__}")
+    if len(text) > MOST_WORKLOAD_CHARACTERS:
+        raise InputError(
+            f"{quoted(text)} is too large; a workload has at most {MOST_WORKLOAD_CHARACTERS:,} characters"
+        )
     name, _, rest = (part.strip() for part in text.lower().partition(":"))
     if name not in DEFINITIONS:
         if "=" in name or not name:

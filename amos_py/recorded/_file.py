@@ -15,6 +15,9 @@ from ..core._constraints import Definition, Product, Select, Sum
 from ..core._errors import InputError
 from ..core._files import write_whole
 from ..core._knobs import CDParamGenerator, ParamGenerator
+from ..core._limits import MOST_RECORDED_BYTES
+from ..core._printable import printable
+from ..core._reading import read_bytes
 from ..core._trial import Failure, LatencySource
 from ._space import Origin, Point, RecordedSpace, StatedCheck
 
@@ -22,7 +25,6 @@ FORMAT, FORMAT_VERSION = "amos-recorded-space", 1
 SUFFIX = ".json.xz"
 SHIPPED_FOLDER = Path(__file__).parent / "spaces"
 
-_MOST_JSON_BYTES = 512 << 20
 _DIGITS = {"latency_us": 4, "compile_seconds": 2, "run_seconds": 2, "retimed_us": 4, "predicted_us": 4}
 _FEATURE_DIGITS = 4
 _NAMING_KNOBS = {"intrinsic", "shape", "mapping"}  # a winner is reported by these
@@ -45,11 +47,10 @@ def load_space(name: str | os.PathLike[str]) -> RecordedSpace:
         others = f", or name one of {', '.join(shipped)}" if shipped else ""
         raise InputError(f"there is no recorded space {str(name)!r}; make one with `amos record`{others}")
     try:
-        with lzma.open(path) as file:
-            stored = json.loads(file.read(_MOST_JSON_BYTES))
+        stored = json.loads(read_bytes(path, MOST_RECORDED_BYTES, lzma.open))
         is_ours = stored["format"] == FORMAT
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except InputError:
+        raise
     except (lzma.LZMAError, EOFError, ValueError, TypeError, KeyError, RecursionError):
         is_ours = False
     if not is_ours:
@@ -153,14 +154,17 @@ def _decode(name: str, stored: dict[str, Any]) -> RecordedSpace:
 def _origin(stored: dict[str, Any]) -> Origin:
     origin = Origin(**{each.name: stored[each.name] for each in fields(Origin)})
     texts = (origin.workload, origin.dtype, origin.accumulate, origin.out_dtype, origin.card["name"])
-    _require(all(isinstance(text, str) for text in texts), "its origin is not text")
+    _require(all(map(_is_name, texts)), "its origin is not text")
     return replace(
         origin, narrowing=dict(origin.narrowing), latency_source=LatencySource(origin.latency_source)
     )
 
 
 def _knob(stored: dict[str, Any]) -> ParamGenerator:
-    _require(all(isinstance(choice, int | str) for choice in stored["choices"]), "a knob has an odd choice")
+    _require(
+        all(isinstance(each, int) or _is_name(each) for each in stored["choices"]), "a knob has an odd choice"
+    )
+    _require(_is_name(stored["name"]), "a knob has an odd name")
     kind = CDParamGenerator if stored["ordered"] else ParamGenerator
     return kind(stored["name"], stored["choices"], stored["has_default"])
 
@@ -171,7 +175,7 @@ def _definition(stored: dict[str, Any]) -> Definition:
 
 
 def _points(stored: dict[str, Any]) -> list[Point]:
-    failures = {at: (Failure(kind), str(reason)) for at, kind, reason in stored["failures"]}
+    failures = {at: (Failure(kind), printable(str(reason))) for at, kind, reason in stored["failures"]}
     features = list(zip(*stored["features"].values(), strict=True))
     _require(all(math.isfinite(sum(row)) for row in features), "a feature is not a number")
     rows = zip(*(stored["trials"][name] for name in _DIGITS), features, strict=True)
@@ -188,6 +192,11 @@ def _points(stored: dict[str, Any]) -> list[Point]:
         _require(all(0 < us < math.inf for us in times_us), "a latency is not above zero")
         _require(0 <= point.compile_seconds < math.inf > point.run_seconds >= 0, "a cost is below zero")
     return points
+
+
+def _is_name(text: object) -> bool:
+    """It will be printed as it is."""
+    return isinstance(text, str) and text.isprintable()
 
 
 def _require(condition: object, fault: str) -> None:

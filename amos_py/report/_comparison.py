@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..comparison._statistics import CONFIDENCE, EARLY_TRIALS, GOAL
-from ._terminal import figure, print_notes, print_table
+from ._terminal import figure, print_notes, print_table, print_text
 
 Row = dict[str, Any]
 
@@ -99,7 +99,7 @@ def notices(comparison: dict[str, Any]) -> list[str]:
 
 def print_comparison(comparison: dict[str, Any]) -> None:
     for section in sections(comparison):
-        print(f"{section.title}\n{section.facts}")
+        print_text(f"{section.title}\n{section.facts}")
         print_table(*table(comparison, section, wide=False))
         print()
     print_notes([key_to_tables(comparison), *notices(comparison)])

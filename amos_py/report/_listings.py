@@ -4,7 +4,6 @@ import shlex
 import sys
 from typing import Any
 
-from ..core._printable import printable
 from ._terminal import figure, print_facts, print_notes, print_table
 
 _MOST_SHAPES_LISTED = 4
@@ -48,12 +47,7 @@ def _print_skipped(title: str, listing: dict[str, Any]) -> None:
         print_table(
             [">count", "operator", "reason", "layers"],
             (
-                [
-                    each["count"],
-                    printable(each["operator"]),
-                    printable(each["reason"]),
-                    _first(each["layers"]),
-                ]
+                [each["count"], each["operator"], each["reason"], _first(each["layers"])]
                 for each in listing["skipped"]
             ),
         )
@@ -61,7 +55,7 @@ def _print_skipped(title: str, listing: dict[str, Any]) -> None:
 
 
 def _first(names: list[str]) -> str:
-    return printable("".join(names[:1])) + ", ..." * (len(names) > 1)
+    return "".join(names[:1]) + ", ..." * (len(names) > 1)
 
 
 def print_mappings(listing: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._terminal import figure, print_facts, print_table
+from ._terminal import figure, print_facts, print_table, print_text
 
 
 def print_counts(summary: dict[str, Any]) -> None:
@@ -36,6 +36,6 @@ def print_recording(summary: dict[str, Any]) -> None:
     if unfinished := [space["name"] for space in spaces if not space["complete"]] + summary["not_begun"]:
         print(f"Unfinished: {', '.join(unfinished)}. The same command again resumes.")
     for space in summary["skipped"]:
-        print(f"{space['name']} was skipped: {space['reason']}")
+        print_text(f"{space['name']} was skipped: {space['reason']}")
     if source == "predicted":
         print(f"The latencies are predicted by a model of the {summary['device']}: nothing ran on a GPU.")

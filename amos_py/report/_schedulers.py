@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from ..comparison._presets import BASELINE, PRESETS
 from ._page import Page, colour
-from ._terminal import figure, print_notes, print_table
+from ._terminal import figure, print_notes, print_table, print_text
 
 _MOMENTS = 200
 _KEY = (
@@ -26,7 +26,7 @@ Study = dict[str, Any]
 
 def print_schedulers(study: Study) -> None:
     for network in study["networks"]:
-        print(f"{network['name']}: {_facts(network)}")
+        print_text(f"{network['name']}: {_facts(network)}")
         print_table(*_table(network))
         print()
     print_notes([_key(study), *_notices(study)])

@@ -1,4 +1,4 @@
-"""Tables and numbers. Text is never read as markup: a workload may hold brackets."""
+"""Tables and numbers. Text is never read as markup or as a terminal's codes: it may come from any file."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..core._printable import printable
+
 _UNLIMITED_WIDTH = 10_000  # a pipe or a file has no margin to wrap at
+
+
+def print_text(text: str) -> None:
+    print("\n".join(map(printable, text.split("\n"))))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -17,10 +23,12 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for header in headers:
         is_figure = header.startswith(">")
         table.add_column(
-            Text(header.removeprefix(">")), justify="right" if is_figure else "left", overflow="fold"
+            Text(printable(header.removeprefix(">"))),
+            justify="right" if is_figure else "left",
+            overflow="fold",
         )
     for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
     with console.capture() as capture:
         console.print(table)
@@ -32,12 +40,12 @@ def print_facts(facts: Iterable[tuple[str, object]]) -> None:
     facts = list(facts)
     width = max(len(label) for label, _ in facts)
     for label, value in facts:
-        print(f"  {label:{width}}  {value}")
+        print_text(f"  {label:{width}}  {value}")
 
 
 def print_notes(notes: Iterable[str]) -> None:
     for note in dict.fromkeys(notes):
-        print(note)
+        print_text(note)
 
 
 def figure(value: float | None, form: str = ".2f") -> str:

@@ -79,13 +79,18 @@ class _Checker:
         self._coverage: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def run(self, workloads: Sequence[Workload]) -> None:
-        operators = [workload.operator() for workload in workloads]
-        for operator, emulated_count in zip(operators, self._share_emulations(operators), strict=True):
+        for workload in workloads:
+            workload.require_valid()
+        shares = self._share_emulations(workloads)
+        for position, workload in enumerate(workloads):
+            identity = {"workload": workload.source, "dtype": workload.dtype}
             try:
-                self._submit_samples(operator, emulated_count)
+                operator = workload.operator()
+                identity = _identity(operator)
+                self._submit_samples(operator, shares[position])
             except InputError as error:
-                self._skipped.append({**_identity(operator), "reason": str(error)})
-                if len(self._skipped) == len(operators):
+                self._skipped.append({**identity, "reason": str(error)})
+                if len(self._skipped) == len(workloads):
                     raise
         self._collect(down_to=0)
         for future, sample in self._comparing.items():
@@ -121,11 +126,12 @@ class _Checker:
             "notes": notes,
         }
 
-    def _share_emulations(self, operators: Sequence[Operator]) -> list[int]:
-        small = [position for position, operator in enumerate(operators) if is_small_enough(operator)]
-        total = self._options.emulate if small else 0
-        shares = Counter(small[turn * len(small) // total] for turn in range(total))
-        return [shares[position] for position in range(len(operators))]
+    def _share_emulations(self, workloads: Sequence[Workload]) -> Counter[int]:
+        """By position."""
+        if not (total := self._options.emulate):
+            return Counter()
+        small = [position for position, each in enumerate(workloads) if is_small_enough(each.operator())]
+        return Counter(small[turn * len(small) // total] for turn in range(total) if small)
 
     def _submit_samples(self, operator: Operator, emulated_count: int) -> None:
         require_defined(operator)

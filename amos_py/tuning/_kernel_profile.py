@@ -6,13 +6,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ..core._dtypes import DEFAULT_DTYPE
 from ..core._errors import InputError
 from ..runtime._ncu import find_ncu, profile_launches
 from ..search._program_json import description_to_json
 from . import _launch_once
 from ._evaluator import Evaluator
 from ._measured import MeasuredEvaluator
-from ._options import DEFAULT_DTYPE, FilePath
+from ._options import FilePath
 from ._progress import say
 from ._stored import require_winner
 from ._workloads import Workload

@@ -9,7 +9,6 @@ from typing import Any
 from ..core._errors import InputError
 from ..core._knobs import Value
 
-DEFAULT_DTYPE = "fp16"
 DEFAULT_TRIALS = 256
 DEFAULT_SAMPLES = 16
 PRIORS = ("analytic", "none")

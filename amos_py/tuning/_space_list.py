@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core._errors import InputError
+from ..core._limits import MOST_SPACE_LIST_BYTES
+from ..core._printable import printable
+from ..core._reading import read_text
 from ._options import narrow
 from ._recording import SpaceRequest
 from ._workloads import Workload
@@ -22,14 +25,11 @@ _TOML_NAMES = {str: "text in quotes", bool: "true or false", dict: "a table", in
 
 
 def read_space_list(path: Path) -> dict[str, SpaceRequest]:
+    text = read_text(path, MOST_SPACE_LIST_BYTES, "write it as TOML")
     try:
-        content = path.read_bytes()
-        is_wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-        tables = tomllib.loads(content.decode("utf-16" if is_wide else "utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except ValueError as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+        tables = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not TOML: {error}") from error
     if (version := tables.pop("version", VERSION)) != VERSION:
         raise InputError(f"{path} has version {version!r}, and this release reads {VERSION}; upgrade amos-py")
     if not tables:
@@ -39,7 +39,7 @@ def read_space_list(path: Path) -> dict[str, SpaceRequest]:
         try:
             requests[name] = _request(name, table)
         except InputError as error:
-            raise InputError(f"{path}, [{name}]: {error}") from error
+            raise InputError(f"{path}, [{printable(name[:100])}]: {error}") from error
     return requests
 
 

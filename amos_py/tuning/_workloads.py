@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from ..core._dtypes import DEFAULT_DTYPE
 from ..core._errors import InputError
 from ..core._printable import printable
 from ..hw_abstraction._devices import Device
@@ -14,8 +15,9 @@ from ..operators._importers import read_network
 from ..operators._importers._built_in import built_in_name
 from ..operators._importers._network import Network
 from ..operators._suite import Case
+from ..operators._workload import check_workload
 from ..tensorization_phases import CUDAScheduleGenerator, list_mappings
-from ._options import DEFAULT_DTYPE, FilePath, Narrowing
+from ._options import FilePath, Narrowing
 from ._progress import say
 
 _NO_INPUTS = "`inputs` orders the placeholders of a tvm.te operator; leave it out here"
@@ -31,6 +33,13 @@ class Workload:
     out_dtype: str | None = None
     inputs: Sequence[Any] | None = None
     count: int = 1  # of the layers that it stands for in its network
+
+    def require_valid(self) -> None:
+        """Quick enough for every row of a table, before the work on the first."""
+        if isinstance(self.source, str) and self.inputs is None and not names_a_file(self.source):
+            check_workload(self.source, self.dtype or DEFAULT_DTYPE, self.accumulate, self.out_dtype)
+        else:
+            self.operator()
 
     def operator(self) -> Operator:
         if names_a_file(self.source):

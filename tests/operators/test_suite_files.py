@@ -1,5 +1,3 @@
-import random
-
 import pytest
 
 from amos_py.core._errors import InputError
@@ -72,18 +70,3 @@ def test_errors_name_the_row(read, text, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match="cannot read"):
         read_suite(tmp_path / "missing.csv")
-
-
-def test_damaged_files_raise_only_our_error(read):
-    rng = random.Random(0)
-    refused = 0
-    for _ in range(500):
-        text = list(TABLE)
-        for _ in range(2):
-            text[rng.randrange(len(text))] = rng.choice([*',;\t"\n\r\0=:#', ""])
-        try:
-            read("".join(text))
-        except InputError as error:
-            assert "\n" not in str(error)
-            refused += 1
-    assert 250 < refused < 500

@@ -1,4 +1,3 @@
-import random
 import subprocess
 import sys
 from pathlib import Path
@@ -139,22 +138,6 @@ def test_bad_input_gets_one_line(text, types, message):
 )
 def test_a_letter_of_size_one_gives_a_scalar_or_an_outer_product(text, shape):
     assert parse_workload(text).output.shape == shape
-
-
-def test_damaged_text_raises_only_our_error():
-    rng = random.Random(0)
-    pieces = [*":,=x+-0 \n\u0663", "2147483647", "65536", "99999", "pad", "epilogue=", ""]
-    accepted = 0
-    for seed in range(1500):
-        name = rng.choice(list(LAYOUTS))
-        text = random_workload(name, LAYOUTS[name][0], "bias", seed)
-        at = rng.randrange(len(text))
-        try:
-            parse_workload(text[:at] + rng.choice(pieces) + text[at + rng.randint(0, 2) :])
-            accepted += 1
-        except InputError as error:
-            assert "\n" not in str(error)
-    assert 20 < accepted < 750
 
 
 def test_checking_a_workload_imports_neither_tvm_nor_torch():

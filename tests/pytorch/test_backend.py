@@ -195,5 +195,5 @@ def test_a_saved_program_takes_its_dynamic_sizes_from_dim(tmp_path):
     ]
     assert list(reasons(listing)) == ["_softmax"]
     path.write_bytes(path.read_bytes()[:500])
-    with pytest.raises(amos.InputError, match=r"torch\.export\.load cannot read it"):
+    with pytest.raises(amos.InputError, match="cannot read it"):
         amos.workloads(path)

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ...core._dtypes import DEFAULT_DTYPE
 from ...core._errors import AmosError, InputError
 from .._types import operand_type, suggestion
 from ._built_in import BUILT_IN, built_in_name, read_built_in
-from ._network import DEFAULT_DTYPE, Dims, Network
+from ._network import Dims, Network
 from ._tables import read_table
 
 

@@ -1,9 +1,7 @@
-"""Text, cells and numbers, as editors and spreadsheets save them."""
+"""Cells and numbers, as editors and spreadsheets save them."""
 
-import codecs
 import csv
 import io
-import os
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -11,15 +9,7 @@ from collections.abc import Iterator
 from ...core._errors import InputError
 from .._types import quoted
 
-LARGEST_FILE_BYTES = 16 << 20
 DELIMITERS = ",;\t|"
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 _WHOLE_NUMBER = re.compile(
     r"""\+?(?:
@@ -29,28 +19,6 @@ _WHOLE_NUMBER = re.compile(
     )""",
     re.VERBOSE,
 )
-
-
-def read_text(path: str | os.PathLike[str]) -> str:
-    name = os.fspath(path)
-    try:
-        with open(path, "rb") as file:
-            data = file.read(LARGEST_FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', error)}; check the path") from None
-    if len(data) > LARGEST_FILE_BYTES:
-        raise InputError(f"{name} is larger than {LARGEST_FILE_BYTES >> 20} MiB; split it")
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")  # what Excel writes on Windows
-    text = text.replace("\ufeff", "").rstrip("\0\x1a")
-    if "\0" in text:
-        raise InputError(f"{name} is no text file; save a table as CSV, or name a model .onnx or .pt2")
-    return re.sub("\r+\n|\r", "\n", text)
 
 
 def split(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...core._dtypes import DEFAULT_DTYPE
 from ...core._errors import InputError
-from .._library._definition import LARGEST_SIZE
+from ...core._limits import LARGEST_SIZE, MOST_MODEL_NODES
 from .._types import operand_type, quoted, suggestion
 
-DEFAULT_DTYPE = "fp16"
 NO_PRODUCT = "it is no matrix product or convolution"
 
 Dims = Mapping[str, int]  # a value for each symbolic size
@@ -86,6 +86,13 @@ def check_dims(dims: Dims, known: Collection[str]) -> None:
             raise InputError(f"it has no symbolic size {quoted(name)}; {mend}")
         if type(size) is not int or not 1 <= size <= LARGEST_SIZE:
             raise InputError(f"--dim {name} is {size!r}; give a whole number from 1 to {LARGEST_SIZE}")
+
+
+def require_node_count(count: int) -> None:
+    if count > MOST_MODEL_NODES:
+        raise InputError(
+            f"it has more than {MOST_MODEL_NODES:,} nodes, which is the limit; export it in parts"
+        )
 
 
 def require_dims(missing: Collection[str]) -> None:

@@ -1,6 +1,8 @@
 """The workloads of an ONNX model: Conv, ConvTranspose, Gemm and MatMul, each with the steps that follow it."""
 
+import functools
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,7 +12,8 @@ from google.protobuf.message import DecodeError
 from onnx import inliner
 
 from ...core._errors import InputError
-from ._network import NO_PRODUCT, Dims, Network, Unsupported
+from ...core._limits import MOST_ONNX_BYTES
+from ._network import NO_PRODUCT, Dims, Network, Unsupported, require_node_count
 from ._onnx_shapes import Tensors, attributes, is_standard
 from ._spelling import Sizes, Window, convolution, product
 
@@ -21,6 +24,10 @@ _ACTIVATIONS = ("relu", "gelu", "silu")
 
 def read_onnx(path: str, dtype: str | None, dims: Dims) -> Network:
     try:
+        if os.path.getsize(path) > MOST_ONNX_BYTES:
+            raise InputError(
+                f"it is larger than {MOST_ONNX_BYTES >> 30} GiB, ONNX's limit; save its weights as external data"
+            )
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}; check the path") from None
@@ -29,6 +36,7 @@ def read_onnx(path: str, dtype: str | None, dims: Dims) -> Network:
     if not model.graph.node:
         raise InputError("it is no ONNX model, or is cut short; export or download it again")
     try:
+        require_node_count(_inlined_node_count(model))
         if model.functions:
             model = inliner.inline_local_functions(model)
         return _Reader(model.graph, Tensors(model, dims)).read(dtype)
@@ -36,6 +44,21 @@ def read_onnx(path: str, dtype: str | None, dims: Dims) -> Network:
         raise
     except Exception as error:
         raise InputError("it is no valid ONNX model; `onnx.checker.check_model` may say why") from error
+
+
+def _inlined_node_count(model: Any) -> int:
+    """Functions that call each other can expand exponentially."""
+    functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+
+    def count(nodes: Any) -> int:
+        every = (each for node in nodes for each in (node, *_nested(node)))
+        return sum(expanded((each.domain, each.op_type, each.overload)) for each in every)
+
+    @functools.cache
+    def expanded(key: tuple[str, str, str]) -> int:
+        return max(count(functions[key].node), 1) if key in functions else 1
+
+    return count(model.graph.node)
 
 
 class _Reader:

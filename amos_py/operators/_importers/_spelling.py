@@ -9,6 +9,7 @@ from .._workload import read_workload
 from ._network import Unsupported
 
 Sizes = Sequence[int]
+_BATCH_LETTERS = "abcdefghijlopqrs"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ def product(a: Sizes, b: Sizes, layout: str, steps: Sequence[str]) -> str:
     a_batch, b_batch = ([1] * (rank - len(batch)) + batch for batch in (a_batch, b_batch))
     if a_batch == b_batch:
         return spell("batch_matmul", steps, b=math.prod(a_batch), m=m, n=n, k=k, layout=layout)
-    axes = list(zip("abcdefghijlopqrs", a_batch, b_batch, strict=False))
+    if rank > len(_BATCH_LETTERS):
+        raise Unsupported(f"it broadcasts over more than {len(_BATCH_LETTERS)} axes")
+    axes = list(zip(_BATCH_LETTERS, a_batch, b_batch, strict=False))
     batch = {letter: max(sizes) for letter, *sizes in axes if max(sizes) > 1}
     lhs = "".join(letter for letter, size, _ in axes if size > 1) + ("mk" if layout[0] == "n" else "km")
     rhs = "".join(letter for letter, _, size in axes if size > 1) + ("kn" if layout[1] == "n" else "nk")

@@ -7,15 +7,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ...core._errors import InputError
+from ...core._limits import MOST_ROW_CHARACTERS, MOST_TABLE_BYTES, MOST_TABLE_ROWS
+from ...core._reading import read_text
 from .._library import DEFINITIONS
 from .._types import operand_type, quoted
 from .._workload import read_workload
-from ._cells import DELIMITERS, read_text, split, whole_number
+from ._cells import DELIMITERS, split, whole_number
 from ._network import Dims, Layer, Network, Unsupported, check_dims
 from ._spelling import spell
 
 Cells = dict[str, str]  # by column
 Row = tuple[int, Cells]  # with its line number
+
+_FILLING = DELIMITERS + ' "'  # all that a spreadsheet writes for an empty row
+_HEADING_ROWS = 100  # a title, comments and the header come on top of the limit
+_SHEET_ROWS = 2**20  # a spreadsheet may write all of its rows, the empty ones too
+_MOST_NOTES = 20
 
 _ALIASES = {
     **dict.fromkeys(("layer", "layer name"), "name"),
@@ -85,9 +92,10 @@ _FORMS = (
 def read_table(path: str | os.PathLike[str], dtype: str, dims: Dims) -> Network:
     """`dtype` is for the rows that name none. An error names the file and the row."""
     dtype = operand_type(dtype)
-    lines = ["" if line.startswith("```") else line for line in read_text(path).split("\n")]
+    text = read_text(path, MOST_TABLE_BYTES, "save a table as CSV, or name a model .onnx or .pt2")
     network = Network()
     try:
+        lines = _lines(text)
         form, rows = _find_rows(lines, network)
         network.is_suite = form is _SUITE
         check_dims(dims, form.dims)
@@ -107,6 +115,20 @@ def read_table(path: str | os.PathLike[str], dtype: str, dims: Dims) -> Network:
             "column, with the columns m, n and k, or with those of a SCALE-Sim topology"
         )
     return network
+
+
+def _lines(text: str) -> list[str]:
+    lines = ["" if line.startswith("```") else line for line in text.split("\n", _SHEET_ROWS)]
+    filled = 0
+    for number, line in enumerate(lines, start=1):
+        filled += bool(line.strip(_FILLING))
+        if filled > MOST_TABLE_ROWS + _HEADING_ROWS or (line and number > _SHEET_ROWS):
+            raise InputError(f"row {number}: the limit is {MOST_TABLE_ROWS:,} rows; split the table")
+        if len(line) > MOST_ROW_CHARACTERS:
+            raise InputError(
+                f"row {number}: it has more than {MOST_ROW_CHARACTERS:,} characters; write a workload on each line"
+            )
+    return lines
 
 
 def _is_total(cells: Cells) -> bool:
@@ -132,7 +154,10 @@ def _count(cells: Cells, network: Network) -> int:
     except InputError:
         if not network.is_suite:  # where a column of that name may hold anything
             raise
-    network.note(f"Warning: the count {quoted(cell)} is no positive whole number; took 1.")
+    if len(network.notes) < _MOST_NOTES:
+        network.note(f"Warning: the count {quoted(cell)} is no positive whole number; took 1.")
+    else:
+        network.note("Warning: further counts are no positive whole numbers; took 1 for each.")
     return 1
 
 
@@ -146,7 +171,7 @@ def _find_rows(lines: list[str], network: Network) -> tuple[_Form, Iterator[Row]
     """The header is the last line above the first data that names all the columns of a form."""
     header, lacking = None, None
     for position, line in enumerate(lines):
-        if line.lstrip().startswith("#"):
+        if line.lstrip().startswith("#") or not line.strip(_FILLING):
             continue
         if re.search(r":\s*\w+\s*=", line) or (header and header[0] is not _SUITE):
             break
@@ -192,14 +217,15 @@ def _table_rows(form: _Form, text: str, delimiter: str, network: Network) -> Ite
         cell for cell, name in zip(header, names, strict=True) if cell and name not in form.columns
     ]:
         network.note(f"Ignored the columns {', '.join(map(quoted, ignored))}.")
+    blanks = {name: "" for name in names if name in form.columns}
     for number, cells in rows:
-        if _column_names(cells) == names:
+        if len(cells) == len(names) and _column_names(cells) == names:
             continue  # files that were joined repeat their header
         if form is _SUITE:
             _rejoin_workload(number, cells, names, delimiter)
         else:
             _check_uncut(number, cells, names, delimiter)
-        yield number, dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+        yield number, blanks | dict(zip(names, cells, strict=False))
 
 
 def _rejoin_workload(number: int, cells: list[str], names: list[str], delimiter: str) -> None:

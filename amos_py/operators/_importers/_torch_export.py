@@ -1,6 +1,5 @@
 """The workloads of a PyTorch model, through torch.export."""
 
-import logging
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -10,20 +9,19 @@ import torch
 from ...core._errors import InputError
 from ._aten import find_matches, operator_name, value_of
 from ._network import Dims, Network, Unsupported, check_dims, require_dims
+from ._saved_program import load_graph
 
 _COMPOSITE = "CompositeImplicitAutograd"
 
 
 def read_saved_program(path: str, dtype: str | None, dims: Dims) -> Network:
-    logger = logging.getLogger("torch.export")  # it would print a traceback before it raises
-    was_disabled, logger.disabled = logger.disabled, True
     try:
-        with open(path, "rb") as file:
-            program = torch.export.load(file)
+        program = load_graph(path)
+    except InputError:
+        raise
     except Exception as error:
-        raise InputError(f"torch.export.load cannot read it: {_first_line(error)}") from error
-    finally:
-        logger.disabled = was_disabled
+        cause = f"PyTorch {torch.__version__} cannot read it ({_first_line(error)})"
+        raise InputError(f"{cause}; export it again") from error
     return read_module(program, None, dtype, dims)
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...core._errors import InputError
+from ...core._limits import LARGEST_SIZE
 from ._definition import (
     COMBINE,
-    LARGEST_SIZE,
     Choice,
     Contraction,
     Definition,

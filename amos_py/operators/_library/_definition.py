@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ...core._limits import LARGEST_SIZE
+
 if TYPE_CHECKING:
     from ._builder import Builder
-
-LARGEST_SIZE = 2**31 - 1
 
 Values = Mapping[str, Any]  # for each key an int, a word, or a tuple with an int for each axis
 Loops = dict[str, Any]  # each loop's variable, by name

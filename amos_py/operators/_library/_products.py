@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ...core._errors import InputError
+from ...core._limits import MOST_AXES
 from ._definition import COMBINE, Choice, Contraction, Definition, Subscripts, Values, sizes
 
 if TYPE_CHECKING:
     from ._builder import Builder
 
-_MOST_AXES = 16
 _LAYOUT = Choice("layout", ("nt", "nn", "tn", "tt"))
 
 
@@ -53,8 +53,8 @@ def _einsum(keys: Values, build: Builder) -> Contraction:
 
 def _check_einsum(keys: Values) -> None:
     read, out = keys["lhs"] + keys["rhs"], keys["out"]
-    if max(len(keys[name]) for name in ("lhs", "rhs", "out")) > _MOST_AXES:
-        raise InputError(f"a tensor of this einsum has more than {_MOST_AXES} axes; merge some")
+    if max(len(keys[name]) for name in ("lhs", "rhs", "out")) > MOST_AXES:
+        raise InputError(f"a tensor of this einsum has more than {MOST_AXES} axes; merge some")
     for letter in out:
         if out.count(letter) > 1 or letter not in read:
             raise InputError(f"out={out} must use letters of lhs and rhs, each once; mend its {letter}")
