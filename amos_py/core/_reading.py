@@ -20,10 +20,17 @@ _CHUNK_BYTES = 1 << 20
 
 def require_size(what: str, size_bytes: int, most_bytes: int) -> None:
     if size_bytes > most_bytes:
-        raise InputError(f"{what} holds more than {most_bytes >> 20} MiB, which is the limit; split it")
+        raise InputError(
+            f"{what} holds more than {most_bytes >> 20} MiB, which is the limit; give a smaller one"
+        )
 
 
-def read_bytes(path: str | os.PathLike[str], most_bytes: int, opener: Callable[..., Any] = open) -> bytes:
+def read_bytes(
+    path: str | os.PathLike[str],
+    most_bytes: int,
+    opener: Callable[..., Any] = open,
+    mend: str = "check the path",
+) -> bytes:
     """`opener` may decompress: the limit is on what comes out, and nothing past it is read."""
     name, content = os.fspath(path), bytearray()
     try:
@@ -35,7 +42,7 @@ def read_bytes(path: str | os.PathLike[str], most_bytes: int, opener: Callable[.
     except InputError:
         raise
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', error)}; check the path") from None
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', error)}; {mend}") from None
     return bytes(content)
 
 
