@@ -29,7 +29,12 @@ CAN_RUN_CODE = re.compile(
     r"|torch(\.export|\.jit)?\.load|(np|numpy)\.load|sympy\.sympify"
 )
 # What each takes comes from a process of ours, from the emulator's own translator, or from `file.py:Class`.
-MAY_RUN_CODE = {"_worker_main.py", "_worker_process.py", "_translate.py", "_user_class.py"}
+MAY_RUN_CODE = {
+    "core/_user_class.py",
+    "runtime/_emulator/_translate.py",
+    "runtime/_worker_main.py",
+    "runtime/_worker_process.py",
+}
 
 
 class Trap:
@@ -53,7 +58,7 @@ def trap(tmp_path):
 
 def test_no_reader_of_files_can_run_code():
     found = {
-        path.name
+        path.relative_to(PACKAGE).as_posix()
         for path in PACKAGE.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Call) and CAN_RUN_CODE.fullmatch(ast.unparse(node.func))
