@@ -58,7 +58,7 @@ class Tally:
 
     def add(self, case: Case, future: Future[Summary]) -> None:
         device = self._flags.device
-        summary = {"error": str(future.exception())} if future.exception() else future.result()
+        summary: Summary = {"error": str(future.exception())} if future.exception() else future.result()
         if "error" in summary:
             self.unchecked.append({"reason": summary["error"], "command": case.command(device, {})})
             return

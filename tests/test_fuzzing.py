@@ -155,6 +155,14 @@ def test_recorded_spaces(space_file):
     fuzz(250, attempt)
 
 
+def test_a_recorded_space_defines_its_variables_for_choices_that_no_point_takes(space_file):
+    stored = json.loads(lzma.decompress(space_file.read_bytes()))
+    next(knob for knob in stored["knobs"] if knob["name"] == "intrinsic")["choices"].append("unheard-of")
+    space_file.write_bytes(lzma.compress(json.dumps(stored).encode()))
+    with pytest.raises(amos.InputError, match=r"is damaged .*unheard-of"):
+        load_space(space_file)
+
+
 def test_comparisons(space_file, tmp_path):
     path = tmp_path / "comparison.json"
     flags = ["--strategies=random,genetic", "--trials=4", "--seeds=2", "--jobs=1"]

@@ -148,6 +148,9 @@ def _decode(name: str, stored: dict[str, Any]) -> RecordedSpace:
     _require(recorded.settled_us, "it has no point that passed")
     _require({knob.name for knob in knobs} >= _NAMING_KNOBS, "a knob is missing")
     _require(recorded.space.config(recorded.space.schedule(configs[0])), "a point breaks its constraints")
+    for at, knob in enumerate(knobs):
+        for choice in knob.choices:  # a search also tries those that no point takes
+            recorded.space.variables((*configs[0][:at], choice, *configs[0][at + 1 :]))
     return recorded
 
 

@@ -30,7 +30,9 @@ def read_space_list(path: Path) -> dict[str, SpaceRequest]:
         tables = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not TOML: {error}") from error
-    if (version := tables.pop("version", VERSION)) != VERSION:
+    if type(version := tables.pop("version", VERSION)) is not int:
+        raise InputError(f"{path}: version must be {_TOML_NAMES[int]}, without quotes")
+    if version != VERSION:
         raise InputError(f"{path} has version {version!r}, and this release reads {VERSION}; upgrade amos-py")
     if not tables:
         raise InputError(f"{path} states no space; give each a [name] and a workload")

@@ -191,6 +191,7 @@ def test_a_damaged_space_is_refused_with_its_cause(recorded_file):
     ("text", "cause"),
     [
         ("[a", "not TOML"),
+        ('version = "1"', "without quotes"),
         ('["../a"]\nworkload = "x"', "a name becomes a file's"),
         ('[a]\nworkload = "x"\nsamples = 4', "unknown key 'samples'"),
         ('[a]\nworkload = "x"\nsample = "4"', "sample must be a whole number"),
