@@ -1,13 +1,17 @@
-"""Imports point one way."""
+"""Imports point one way, and bring in only what is declared."""
 
 import ast
+import re
 import subprocess
 import sys
+import tomllib
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parents[1] / "amos_py"
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "amos_py"
 LAYERS = [
     "core",
     "operators",
@@ -24,27 +28,90 @@ LAYERS = [
     "pytorch",
     "cli",
 ]
+DISTRIBUTIONS = {
+    "cuda": "cuda-bindings",
+    "google": "protobuf",
+    "PIL": "pillow",
+    "sklearn": "scikit-learn",
+    "tvm": "apache-tvm",
+    "tvm_ffi": "apache-tvm-ffi",
+}
 
 
-def imported_layers(layer):
-    found = set()
-    for path in (PACKAGE / layer).rglob("*.py"):
-        depth = len(path.relative_to(PACKAGE).parts)
+def imported_names(folder):
+    """Each in full, wherever in a file its import stands."""
+    root = folder.parent if folder.name == "amos_py" else folder.parents[1]
+    for path in folder.rglob("*.py"):
+        package = ".".join(path.parent.relative_to(root).parts)
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == depth and node.module:
-                found.add(node.module.partition(".")[0])
-    return found - {layer}
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def imported_layers(folder):
+    """A name from the top, such as `tune`, counts as a layer that no other may import."""
+    ours = (name.split(".") for name in imported_names(folder) if name.partition(".")[0] == "amos_py")
+    return {parts[:2][-1] for parts in ours} - {folder.name, "__version__"}
 
 
 @pytest.mark.parametrize("layer", LAYERS)
-def test_a_package_imports_only_those_below_it(layer):
-    assert imported_layers(layer) <= set(LAYERS[: LAYERS.index(layer)])
+def test_a_package_imports_only_those_before_it(layer):
+    assert imported_layers(PACKAGE / layer) <= set(LAYERS[: LAYERS.index(layer)])
+
+
+def test_every_package_has_its_place_here_and_in_the_manual():
+    found = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
+    assert found == {*LAYERS, "__init__.py", "__main__.py"}
+    table = (ROOT / "docs/architecture.md").read_text().partition("## Packages")[2].partition("\n## ")[0]
+    first_column = " ".join(re.findall(r"^\|(.*?)\|", table, re.M))
+    assert re.findall(r"`(\w+)`", first_column) == LAYERS
+
+
+@pytest.mark.parametrize(
+    ("line", "layer"),
+    [
+        ("from ...cli._main import main", "cli"),
+        ("from ... import cli", "cli"),
+        ("from ... import tune", "tune"),
+        ("from amos_py.cli import main", "cli"),
+        ("import amos_py.cli._main", "cli"),
+        ("import amos_py", "amos_py"),
+    ],
+)
+def test_every_form_of_import_is_seen(line, layer, tmp_path):
+    core = tmp_path / "amos_py" / "core"
+    (core / "inner").mkdir(parents=True)
+    (core / "inner" / "late.py").write_text(f"from .. import _errors\ndef late():\n    {line}\n")
+    assert imported_layers(core) == {layer}
 
 
 def test_strategies_know_neither_tvm_nor_cuda():
-    assert imported_layers("search") == {"core"}
+    assert imported_layers(PACKAGE / "search") == {"core"}
+    assert not [name for name in imported_names(PACKAGE / "search") if name.startswith(("tvm", "cuda"))]
+
+
+def test_every_imported_library_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [
+        line for name, lines in project["optional-dependencies"].items() if name != "dev" for line in lines
+    ]
+    declared = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"] + extras}
+    libraries = {name.partition(".")[0] for name in imported_names(PACKAGE)} - sys.stdlib_module_names
+    libraries -= {"amos_py", "nvtx"}  # stages are NVTX ranges for those who have that package anyway
+    assert {DISTRIBUTIONS.get(name, name) for name in libraries} <= declared
 
 
 def test_every_public_name_imports_without_the_extras():
-    code = "import sys; sys.modules.update(torch=None, onnx=None); from amos_py import *"
+    code = "import sys; sys.modules.update(torch=None, onnx=None, ray=None, cuda=None); from amos_py import *"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_help_loads_no_heavy_library():
+    heavy = ["matplotlib", "numpy", "scipy", "sklearn", "torch", "tvm", "xgboost"]
+    code = (
+        f"import sys; sys.modules.update(dict.fromkeys({heavy})); from amos_py.cli import main; exit(main())"
+    )
+    assert "profile-features" in subprocess.check_output([sys.executable, "-c", code, "--help"], text=True)
