@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+GUIDES = ["adding-an-instruction", "adding-an-operator", "coming-from-amos"]
 
 
-@pytest.mark.parametrize("page", ["adding-an-instruction", "adding-an-operator", "coming-from-amos"])
+@pytest.mark.parametrize("page", GUIDES)
 def test_guide_runs(page, tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.S))
     assert "assert " in code
