@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import errno
 import gc
 import json
 import os
@@ -9,41 +10,48 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-import typer
-
 from ..core._errors import AmosError, InputError
 from ..core._light_tvm import keep_torch_out_of_tvm
 from ..tuning._error_text import one_line
-from ._commands import app
+from ..tuning._start_up import command_clock
+from ._ctrl_c import CtrlC
 from ._reply import BAD_INPUT, FAILED, INTERRUPTED, Reply
-
-# Typer exports no name for this class, which it has taken from click or from its own copy of click.
-_UsageError = next(kind for kind in typer.BadParameter.__mro__ if kind.__name__ == "UsageError")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     # Python's last collection would walk all that a search has cached, which takes a second or more.
     atexit.register(gc.freeze)
+    ctrl_c = CtrlC()
     if arguments is None:
+        ctrl_c.listen()
         keep_torch_out_of_tvm()
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     as_json = "--json" in arguments and "--help" not in arguments
     try:
         try:
-            status = _run(arguments, as_json)
+            with command_clock():
+                status = _run(arguments, as_json)
         except (Exception, KeyboardInterrupt) as error:
             if isinstance(error, BrokenPipeError):
                 raise
-            status = _complain(error, as_json)
+            status = _complain(
+                KeyboardInterrupt() if ctrl_c.was_pressed and not isinstance(error, AmosError) else error,
+                as_json,
+            )
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain again on its way out.
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # or the reader has left, as `head` does
+            print(f"amos: cannot write the output: {error.strerror}", file=sys.stderr)
+        # Python would complain again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return FAILED
+        status = FAILED
+    ctrl_c.hasten_exit()
     return status
 
 
 def _run(arguments: list[str], as_json: bool) -> int:
+    from ._commands import app  # here, where Ctrl-C is caught
+
     # With --json, whatever a library prints must stay off standard output.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         reply = app(arguments, prog_name="amos", standalone_mode=False)
@@ -61,18 +69,25 @@ def _run(arguments: list[str], as_json: bool) -> int:
 def _complain(error: BaseException, as_json: bool) -> int:
     if os.environ.get("AMOS_TRACEBACK"):
         traceback.print_exception(error)
-    if isinstance(error, KeyboardInterrupt | typer.Abort):
+    if isinstance(error, KeyboardInterrupt) or _is_a(error, "Abort"):
         message, status = "interrupted", INTERRUPTED
-    elif isinstance(error, _UsageError):
+    elif _is_a(error, "UsageError"):
         message, status = _usage_message(error), BAD_INPUT
     elif isinstance(error, AmosError):
         message, status = one_line(error), BAD_INPUT if isinstance(error, InputError) else FAILED
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        message, status = f"cannot write {error.filename or 'the output'}: {error.strerror}", FAILED
     else:
         message, status = f"internal error: {one_line(error)}; AMOS_TRACEBACK=1 shows where", FAILED
     print(f"amos: {message}", file=sys.stderr)
     if as_json:
         print(json.dumps({"error": message, "status": status}))
     return status
+
+
+def _is_a(error: BaseException, class_name: str) -> bool:
+    """Typer takes its errors from click or from its own copy of click, and does not export them all."""
+    return any(kind.__name__ == class_name for kind in type(error).__mro__)
 
 
 def _usage_message(error: object) -> str:

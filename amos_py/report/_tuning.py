@@ -77,6 +77,7 @@ def _task_facts(task: dict[str, Any]) -> list[tuple[str, object]]:
     ]
     return [
         ("latency", f"{best['latency_us']:.2f} us {source}: {speed} TFLOP/s, {share}"),
+        *(("warning", warning) for warning in task["warnings"]),
         ("verified", f"{verifier}, against the reference" if best["verified"] else "no"),
         ("intrinsic", best["intrinsic"]),
         ("mapping", best["mapping"]),

@@ -54,6 +54,8 @@ def check_views(tensors: Sequence[Tensor], views: Sequence[DeviceView]) -> None:
 def check_addresses(names: Sequence[str], sizes_bytes: Sequence[int], addresses: Sequence[int]) -> None:
     """Of the inputs and, last, the output."""
     for name, address in zip(names, addresses, strict=True):
+        if not address:
+            raise InputError(f"{name} has no memory; pass a tensor that holds its values")
         if address % ALIGNMENT_BYTES:
             raise InputError(f"{name} is not aligned to {ALIGNMENT_BYTES} bytes; pass a fresh copy")
     output_start = addresses[-1]

@@ -29,11 +29,15 @@ _NEEDED, _AHEAD = range(2)  # priorities
 _Request = tuple[Any, Future[Outcome]]
 
 
+def host_memory_bytes() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
 def default_jobs() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     spared_cores = min(cores // 4, 2)  # for the search and the GPU worker
-    memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(min(cores - spared_cores, memory_bytes * 3 // 4 // _WORKER_MEMORY_BYTES, _MAX_DEFAULT_JOBS), 1)
+    fitting = host_memory_bytes() * 3 // 4 // _WORKER_MEMORY_BYTES
+    return max(min(cores - spared_cores, fitting, _MAX_DEFAULT_JOBS), 1)
 
 
 class Builder:
@@ -61,8 +65,7 @@ class Builder:
             with stage("lower"):
                 program = self._generate(plan_or_program)
         try:
-            with stage("compile"):
-                return Outcome(program=program, binary=compile_source(program.source, program.arch))
+            return Outcome(program=program, binary=compile_source(program.source, program.arch))
         except CompileError as error:
             return Outcome(failure=Failure.COMPILE_ERROR, reason=str(error), program=program)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core._errors import AmosError, InputError
+from ..core._stage_timer import stage
 from ._disk_cache import DiskCache
 from ._paths import cache_folder
 
@@ -62,14 +63,15 @@ def compile_source(source: str, arch: str) -> Binary:
     options = _options(arch)
     cache = DiskCache(cache_folder() / "cubins", CACHE_LIMIT_BYTES)
     key = repr((nvrtc_version(), options, source))
-    entry = cache.get(key)
-    if entry is None:
-        cubin, log = _run_nvrtc(source, options, "CUBIN")
-        cache.put(key, log.encode() + b"\0" + cubin)
-    else:
-        log_bytes, _, cubin = entry.partition(b"\0")
-        log = log_bytes.decode()
-    return Binary(cubin, log, _read_resources(log))
+    # A stage is named before it starts, and only reading an entry tells whether it is sound.
+    with stage("compile" if cache.get(key) is None else "compile (cache hit)"):
+        if (entry := cache.get(key)) is None:
+            cubin, log = _run_nvrtc(source, options, "CUBIN")
+            cache.put(key, log.encode() + b"\0" + cubin)
+        else:
+            log_bytes, _, cubin = entry.partition(b"\0")
+            log = log_bytes.decode(errors="replace")
+        return Binary(cubin, log, _read_resources(log))
 
 
 def compile_ptx(source: str, arch: str) -> str:

@@ -54,12 +54,13 @@ def view_of(name: str, tensor: Any) -> DeviceView:
     """The tensor's library makes the default stream wait for whatever still writes to it."""
     if not hasattr(tensor, "__dlpack__") or not hasattr(tensor, "__dlpack_device__"):
         raise InputError(f"{name} is a {type(tensor).__name__}; pass a GPU tensor that supports DLPack")
-    if tensor.__dlpack_device__()[0] not in (_CUDA, _CUDA_MANAGED):
-        raise InputError(f"{name} is not on a GPU; move it there, or call kernel.emulate with NumPy arrays")
     try:
-        capsule = tensor.__dlpack__(stream=LEGACY_STREAM)
-    except (BufferError, RuntimeError) as error:
+        is_on_gpu = tensor.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED)
+        capsule = tensor.__dlpack__(stream=LEGACY_STREAM) if is_on_gpu else None
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be read through DLPack: {error}") from error
+    if not is_on_gpu:
+        raise InputError(f"{name} is not on a GPU; move it there, or call kernel.emulate with NumPy arrays")
     contents = _contents(capsule)
     shape = tuple(contents.shape[: contents.ndim])
     is_contiguous = not contents.strides or all(

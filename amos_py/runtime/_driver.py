@@ -90,6 +90,16 @@ def beside_capture() -> Iterator[None]:
         call("cuThreadExchangeStreamCaptureMode", previous)
 
 
+def capture_id(stream: int) -> int:
+    """Of the graph that the stream is recording; 0 if it runs what it is given."""
+    if not int(call("cuStreamIsCapturing", stream)):
+        return 0
+    status, _, identifier, *_ = bindings().cuStreamGetCaptureInfo(stream)
+    if status:
+        raise DriverError("cuStreamGetCaptureInfo", status.name)
+    return int(identifier)
+
+
 def release(context: Any, function: str, handle: Any) -> None:
     """Free a handle, as a finalizer must: from any thread, at any moment, even after a fault."""
     with contextlib.suppress(DriverError), inside(context), beside_capture():

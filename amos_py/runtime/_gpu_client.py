@@ -14,6 +14,7 @@ from ..core._stage_timer import TimedStage
 from ..core._trial import Failure
 from ..operators._operator import Operator
 from ._discovery import Capacity
+from ._disturbance import Lookout, unsteadiness
 from ._gpu_server import Compiled, GpuServer, StagedServer
 from ._outcome import CandidateError, Comparison, Outcome
 from ._vendor_server import VendorServer
@@ -44,6 +45,7 @@ class GpuClient:
         self._capacity = capacity
         self._worker = WorkerProcess(functools.partial(StagedServer, GpuServer, gpu_index))
         self._vendor = WorkerProcess(functools.partial(VendorServer, gpu_index))
+        self._lookout = Lookout(gpu_index, (self._worker, self._vendor))
         self._histories: dict[Operator, _History] = {}
         self._prepared: tuple[Operator, bool] | None = None  # and whether for timing
         self._refusal: tuple[Operator, AmosError] | None = None
@@ -74,16 +76,23 @@ class GpuClient:
         outcome = self._measure(operator, built, timed, history.best_us)
         history.outcomes[key] = replace(outcome, program=None, binary=None, stages=())
         history.best_us = min(history.best_us, outcome.latency_us or math.inf)
-        return outcome
+        return outcome if outcome.latency_us is None else _warned(outcome, self._lookout.look_if_due())
 
     def retime(self, operator: Operator, built: Sequence[Outcome]) -> list[Outcome]:
         outcomes = self._verify_all(operator, built, prepare_for_timing=True)
+        self._lookout.look()
         timed = iter(self._time_carefully(operator, [one for one in outcomes if not one.failure]))
-        return [one if one.failure else next(timed) for one in outcomes]
+        warnings = self._lookout.look()
+        return [one if one.failure else _warned(next(timed), warnings) for one in outcomes]
 
     def beside_vendor(self, operator: Operator, built: Sequence[Outcome], triton: bool) -> Comparison:
         for outcome in self._verify_all(operator, built, prepare_for_timing=False):
             _require_success(operator, outcome)
+        self._lookout.look()
+        comparison = self._compare(operator, built, triton)
+        return replace(comparison, note="; ".join(filter(None, (comparison.note, *self._lookout.look()))))
+
+    def _compare(self, operator: Operator, built: Sequence[Outcome], triton: bool) -> Comparison:
         takes_turns = self._capacity is not None and (
             self._capacity.is_exclusive or 4 * memory_needed_bytes(operator) > self._capacity.memory_bytes
         )
@@ -136,9 +145,10 @@ class GpuClient:
         self._refusal = None
 
     def _measure(self, operator: Operator, built: Outcome, timed: bool, best_us: float) -> Outcome:
-        def ask() -> list[float | None]:
+        def ask() -> list[Outcome]:
             timeout_seconds = _timeout_seconds(operator) + 2 * self._recompute_seconds
-            return [self._ask(timeout_seconds, "measure", _compiled(built), timed, best_us)]
+            latency_us = self._ask(timeout_seconds, "measure", _compiled(built), timed, best_us)
+            return [replace(built, latency_us=latency_us)]
 
         self.prepare(operator, timed)
         return self._with_stages(_complete([built], ask))[0]
@@ -151,9 +161,13 @@ class GpuClient:
         return [one if one.failure else self._measure(operator, one, False, math.inf) for one in built]
 
     def _time_carefully(self, operator: Operator, verified: Sequence[Outcome]) -> list[Outcome]:
-        def ask() -> list[float | None]:
+        def ask() -> list[Outcome]:
             timeout_seconds = 2 * len(verified) * _timeout_seconds(operator)
-            return self._ask(timeout_seconds, "time_carefully", [_compiled(one) for one in verified])
+            timings = self._ask(timeout_seconds, "time_carefully", [_compiled(one) for one in verified])
+            return [
+                replace(one, latency_us=timing.latency_us, warnings=unsteadiness([timing]))
+                for one, timing in zip(verified, timings, strict=True)
+            ]
 
         if not verified:
             return []
@@ -199,11 +213,15 @@ def _compiled(built: Outcome) -> Compiled:
     return built.program, built.binary.cubin
 
 
-def _complete(outcomes: Sequence[Outcome], ask: Callable[[], list[float | None]]) -> list[Outcome]:
-    """Add the latencies that `ask` gives, or its failure, and share out the time that it takes."""
+def _warned(outcome: Outcome, warnings: tuple[str, ...]) -> Outcome:
+    return replace(outcome, warnings=(*warnings, *outcome.warnings))
+
+
+def _complete(outcomes: Sequence[Outcome], ask: Callable[[], list[Outcome]]) -> list[Outcome]:
+    """Take them as `ask` completes them, or add its failure, and share out the time that it takes."""
     started = time.perf_counter()
     try:
-        outcomes = [replace(one, latency_us=us) for one, us in zip(outcomes, ask(), strict=True)]
+        outcomes = ask()
     except CandidateError as error:
         outcomes = [replace(one, failure=error.failure, reason=error.reason) for one in outcomes]
     share_seconds = (time.perf_counter() - started) / len(outcomes)

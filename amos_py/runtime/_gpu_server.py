@@ -25,7 +25,7 @@ from ._driver import (
 from ._launcher import LoadedProgram
 from ._memory import download, upload
 from ._outcome import CandidateError
-from ._timing import Graph, Stopwatch, careful_turns, interleave, quick_latency_us
+from ._timing import Graph, Stopwatch, Timing, careful_turns, interleave, quick_latency_us
 from ._verifier import Verifier, memory_needed_bytes
 from ._workbench import NAN_BYTE, Workbench, load_reference
 
@@ -80,10 +80,10 @@ class GpuServer:
                     self._stopwatch, capture, len(bench.input_sets), single_run_us, best_us
                 )
 
-    def time_carefully(self, finalists: Sequence[Compiled]) -> list[float]:
+    def time_carefully(self, finalists: Sequence[Compiled]) -> list[Timing]:
         with stage("measure the finalists"), _blame_candidate():
             graphs = ProgramGraphs(self._bench, self._stopwatch, finalists)
-            return [timing.latency_us for timing in interleave(self._stopwatch, graphs.replays, graphs.turns)]
+            return interleave(self._stopwatch, graphs.replays, graphs.turns)
 
     def run(self, operator: Operator, compiled: Compiled, inputs: Sequence[np.ndarray]) -> np.ndarray:
         with _enough_memory(operator):

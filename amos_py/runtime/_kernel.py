@@ -88,8 +88,12 @@ class Kernel:
             ]
         gpu_index = given[0].get_device()
         for tensor, (shape, dtype) in zip(given, self._torch_forms, strict=False):
-            fits = tensor.is_cuda and tensor.dtype is dtype and tensor.shape == shape
-            if not (fits and tensor.get_device() == gpu_index and tensor.is_contiguous()):
+            try:
+                fits = tensor.is_cuda and tensor.dtype is dtype and tensor.shape == shape
+                fits = fits and tensor.get_device() == gpu_index and tensor.is_contiguous()
+            except RuntimeError:  # a sparse tensor has no strides, and a nested one no shape
+                fits = False
+            if not fits:
                 views = [_view_of_torch(name, one) for name, one in zip(self._names, given, strict=False)]
                 check_views(self._tensors, views)
         if len(given) < len(self._tensors):
@@ -117,10 +121,10 @@ class Kernel:
         self._check_addresses(addresses)
         loaded, context = self._loaded.get(gpu_index) or self._load(gpu_index)
         if is_current(context):
-            loaded.launch(addresses, stream)
+            loaded.launch_for_caller(addresses, stream)
         else:
             with inside(context):
-                loaded.launch(addresses, stream)
+                loaded.launch_for_caller(addresses, stream)
 
     def _load(self, gpu_index: int) -> tuple[LoadedProgram, Any]:
         with self._loading:
@@ -136,6 +140,8 @@ class Kernel:
 def _view_of_torch(name: str, tensor: Any) -> DeviceView:
     if not tensor.is_cuda:
         raise InputError(f"{name} is not on a GPU; move it there, or call kernel.emulate with NumPy arrays")
+    if tensor.is_nested or str(tensor.layout) != "torch.strided":
+        raise InputError(f"{name} is sparse or nested; pass a dense tensor")
     type_name = str(tensor.dtype).removeprefix("torch.")
     return DeviceView(
         tensor.data_ptr(), tuple(tensor.shape), type_name, tensor.get_device(), tensor.is_contiguous()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core._program import Launch, Program, TensorMap
-from ._driver import DriverError, beside_capture, bindings, call, create_stream, release
+from ._driver import DriverError, beside_capture, bindings, call, capture_id, create_stream, release
 from ._memory import Banded, fill
 from ._tensor_maps import TensorMapEncoder
 
@@ -69,9 +69,17 @@ class LoadedProgram:
         self._launch_kernel = bindings().cuLaunchKernelEx
         self._parameters: dict[tuple[int, ...], list[Parameters]] = {}
         self._configurations: dict[int, list[Any]] = {}
-        self._scratch: dict[int, Banded] = {}
+        self._scratch: dict[tuple[int, int], Banded] = {}  # by stream and capture
         # Two threads on one stream share its scratch, so their launches must not interleave.
         self._lock = threading.Lock()
+
+    def launch_for_caller(self, addresses: tuple[int, ...], stream: int) -> None:
+        """Each captured graph gets its own scratch too: graphs of one stream may be replayed on several."""
+        scratch = None
+        if self.program.scratch and (capture := capture_id(stream)):
+            with self._lock:
+                scratch = self._scratch_of(stream, capture)
+        self.launch(addresses, stream, scratch)
 
     def launch(self, addresses: tuple[int, ...], stream: int, scratch: tuple[int, ...] | None = None) -> None:
         """`addresses` are those of the inputs, then the output. By default the stream has its own scratch."""
@@ -110,8 +118,8 @@ class LoadedProgram:
         self._configurations[stream] = [_configuration(launch, stream) for launch in self.program.launches]
         return self._configurations[stream]
 
-    def _scratch_of(self, stream: int) -> tuple[int, ...]:
-        if stream not in self._scratch:
+    def _scratch_of(self, stream: int, capture: int = 0) -> tuple[int, ...]:
+        if (stream, capture) not in self._scratch:
             with beside_capture():
                 buffers = Banded([scratch.size_bytes for scratch in self.program.scratch], band_bytes=0)
                 # The caller's stream may be capturing, and would record the zeroing, not do it.
@@ -121,8 +129,8 @@ class LoadedProgram:
                     call("cuStreamSynchronize", side_stream)
                 finally:
                     call("cuStreamDestroy", side_stream)
-            self._scratch[stream] = buffers
-        return self._scratch[stream].addresses
+            self._scratch[stream, capture] = buffers
+        return self._scratch[stream, capture].addresses
 
 
 def zero_scratch(program: Program, addresses: Sequence[int], stream: int) -> None:

@@ -18,7 +18,7 @@ from ._builders import BuilderPool, default_jobs
 from ._discovery import find_capacity
 from ._gpu_client import GpuClient
 from ._outcome import Comparison, Outcome
-from ._verifier import memory_needed_bytes
+from ._verifier import require_room
 
 __all__ = ["Comparison", "Measurer", "Outcome"]
 
@@ -135,12 +135,8 @@ class Measurer:
         action: Callable[[list[Outcome]], _Result],
         set_up: Callable[[], None] | None = None,
     ) -> Future[_Result]:
-        needed_bytes = memory_needed_bytes(operator)
-        if self._capacity and needed_bytes > self._capacity.memory_bytes:
-            raise InputError(
-                f"{operator.name} needs {needed_bytes / 2**30:.1f} GiB of GPU memory, and the card has "
-                f"{self._capacity.memory_bytes / 2**30:.1f} GiB; use a smaller problem"
-            )
+        if self._capacity:
+            require_room(operator, self._capacity.memory_bytes)
         with self._changed:
             if self._is_closed:
                 raise AmosError("the measurer is closed; make a new one")

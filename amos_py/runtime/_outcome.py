@@ -19,6 +19,7 @@ class Outcome:
     compile_seconds: float = 0.0  # generating the source too
     run_seconds: float = 0.0  # verifying and timing
     stages: tuple[TimedStage, ...] = field(default=(), repr=False, compare=False)  # as the workers timed them
+    warnings: tuple[str, ...] = ()  # reasons to doubt its latency
 
 
 @dataclass(frozen=True)

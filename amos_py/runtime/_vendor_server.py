@@ -12,15 +12,15 @@ from typing import Any
 from ..core._dtypes import TYPES
 from ..core._tensor import Tensor
 from ..operators._operator import Operator
+from ._disturbance import unsteadiness
 from ._driver import call, compute_capability, create_stream, device_attribute, primary_context
 from ._gpu_server import Compiled, ProgramGraphs
 from ._outcome import Comparison
-from ._timing import SLOW_FACTOR, Stopwatch, Timing, careful_turns, interleave
+from ._timing import SLOW_FACTOR, Stopwatch, careful_turns, interleave
 from ._workbench import Workbench, load_reference
 
 _MAX_RELATIVE_ERROR = 0.05  # loose enough for fp16 sums; another operator differs by about 1
 _COMPARED_ELEMENTS = 1 << 24
-_UNSTEADY_SPREAD = 0.15
 
 
 class VendorServer:
@@ -66,7 +66,7 @@ class VendorServer:
         name, best = min(
             zip(theirs, timings[len(programs) :], strict=True), key=lambda pair: pair[1].latency_us
         )
-        note = "; ".join(filter(None, (_doubts([*reported, best]), peer_note)))
+        note = "; ".join(filter(None, (*unsteadiness([*reported, best]), peer_note)))
         return Comparison(ours_us, best.latency_us, name, note, triton_us)
 
     def release_memory(self) -> None:
@@ -170,10 +170,3 @@ class _VendorGraphs:
         error, norm = float((theirs - ours).norm()), float(ours.norm())
         if not error <= _MAX_RELATIVE_ERROR * norm:
             raise ValueError(f"its result differs from ours by a norm of {error:.3g} in {norm:.3g}")
-
-
-def _doubts(timings: Sequence[Timing]) -> str:
-    spread = max(timing.spread for timing in timings)
-    if spread <= _UNSTEADY_SPREAD:
-        return ""
-    return f"timings moved by {spread:.0%} between rounds; another process may be using the GPU"

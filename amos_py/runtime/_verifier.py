@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from ..core._errors import InputError
 from ..core._program import Program
 from ..core._trial import Failure
 from ..operators._arrays import numpy_dtype
@@ -60,6 +61,14 @@ def memory_needed_bytes(operator: Operator) -> int:
     """For one set of tensors and the reference."""
     earlier_bytes = sum(8 * reduction.result.size for reduction in operator.earlier)
     return operator.traffic_bytes + earlier_bytes + (8 + 4) * min(operator.output.size, CHUNK_ELEMENTS)
+
+
+def require_room(operator: Operator, memory_bytes: int) -> None:
+    if (needed_bytes := memory_needed_bytes(operator)) > memory_bytes:
+        raise InputError(
+            f"{operator.name} needs {needed_bytes / 2**30:.1f} GiB of GPU memory, and the card has "
+            f"{memory_bytes / 2**30:.1f} GiB; use a smaller problem"
+        )
 
 
 class Verifier:

@@ -49,6 +49,12 @@ class WorkerProcess:
     def is_running(self) -> bool:
         return self._child is not None and self._child.process.poll() is None
 
+    @property
+    def pid(self) -> int | None:
+        """From any thread."""
+        child = self._child
+        return child.process.pid if child else None
+
     def start(self) -> None:
         """Start the process if there is none, without waiting for its server to be built."""
         if self.is_running:

@@ -1,6 +1,8 @@
 """The SQLite file that holds the records: its format, and opening it without ever harming it."""
 
+import errno
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +13,7 @@ APPLICATION_ID = 0x414D4F53  # "AMOS"
 # Raise this only for a change that older readers would misread. They ignore a new table or column.
 FORMAT_VERSION = 1
 LOCK_WAIT_SECONDS = 30.0
+_DEAF_SECONDS = 0.2  # SQLite does not hear Ctrl-C while it waits for a lock
 
 _TABLES = (
     """CREATE TABLE tasks (
@@ -65,6 +68,12 @@ _TABLES = (
     )""",
     "CREATE INDEX winners_by_run ON winners (run_id)",
 )
+# Made with its first row, since files of this format may lack it.
+WARNINGS_TABLE = """CREATE TABLE IF NOT EXISTS warnings (
+    winner_id INTEGER NOT NULL REFERENCES winners,
+    text TEXT NOT NULL,
+    PRIMARY KEY (winner_id, text)
+)"""
 
 
 class Database:
@@ -81,9 +90,7 @@ class Database:
                 address = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
             else:
                 address = "file::memory:"
-            self._connection = sqlite3.connect(
-                address, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None
-            )
+            self._connection = sqlite3.connect(address, uri=True, timeout=_DEAF_SECONDS, isolation_level=None)
         self._connection.row_factory = sqlite3.Row
         try:
             self._prepare()
@@ -95,8 +102,14 @@ class Database:
         self._connection.close()
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
         with self._translated_errors():
-            return self._connection.execute(query, values).fetchall()
+            while True:
+                try:
+                    return self._connection.execute(query, values).fetchall()
+                except sqlite3.Error as error:
+                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
 
     def insert(self, table: str, row: dict[str, object]) -> int:
         marks = ", ".join("?" * len(row))
@@ -107,9 +120,9 @@ class Database:
     def transaction(self, *, write: bool = True) -> Iterator[None]:
         with self._translated_errors():
             try:
-                self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield
-                self._connection.commit()
+                self.rows("COMMIT")
             finally:
                 self._connection.rollback()
 
@@ -144,11 +157,16 @@ class Database:
     def _foreign_file_error(self) -> InputError:
         return InputError(f"{self.path} is not a file of amos records: name another file with --db")
 
+    def _full_disk_error(self) -> AmosError:
+        return AmosError(f"the disk that holds {self.path} is full: free some space, then run again")
+
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise self._full_disk_error() from error
             raise InputError(
                 f"cannot keep records in {self.path} ({error.strerror}): name another file with --db"
             ) from error
@@ -156,7 +174,7 @@ class Database:
             raise self._explain(error) from error
 
     def _explain(self, error: sqlite3.Error) -> AmosError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the upper bits refine it
+        code = _code(error)
         if code == sqlite3.SQLITE_NOTADB:
             return self._foreign_file_error()
         if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
@@ -164,10 +182,14 @@ class Database:
                 f"cannot keep records in {self.path} ({error}): name a file in a writable folder with --db"
             )
         if code == sqlite3.SQLITE_FULL:
-            return AmosError(f"the disk that holds {self.path} is full: free some space, then run again")
+            return self._full_disk_error()
         if code == sqlite3.SQLITE_BUSY:
             return AmosError(
                 f"another process has kept {self.path} locked for {LOCK_WAIT_SECONDS:g} s: "
                 "let it finish, or name another file with --db"
             )
         return AmosError(f"cannot use the records in {self.path} ({error}): name another file with --db")
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF  # the upper bits refine it

@@ -1,7 +1,9 @@
 """The records: tasks, their runs, and each run's trials and winners. Nothing is ever deleted."""
 
 import json
+import math
 import sqlite3
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -13,7 +15,7 @@ from ..core._errors import AmosError
 from ..core._knobs import Value
 from ..core._program import Program
 from ..core._trial import Failure, LatencySource, Trial
-from ._database import Database
+from ._database import WARNINGS_TABLE, Database
 from ._program_json import description_to_json, program_from_json
 
 
@@ -63,6 +65,7 @@ class Winner:
     program: Program
     trial_count: int  # of its run, when it was chosen
     stopped_by: Stop
+    warnings: tuple[str, ...] = ()  # reasons to doubt its latency, or that it is the best
 
 
 class Run:
@@ -79,10 +82,14 @@ class Run:
         with _decoding(self._database):
             return [_trial(row) for row in rows]
 
+    def trial_count(self) -> int:
+        return self._database.rows("SELECT count(*) FROM trials WHERE run_id = ?", self._id)[0][0]
+
     def elapsed_seconds(self) -> float:
         """The run's clock at its last trial."""
         query = "SELECT max(elapsed_seconds) FROM trials WHERE run_id = ?"
-        return self._database.rows(query, self._id)[0][0] or 0.0
+        with _decoding(self._database):
+            return float(self._database.rows(query, self._id)[0][0] or 0.0)
 
     def add_trials(self, trials: Sequence[Trial], elapsed_seconds: float) -> None:
         """Commit them together. A schedule keeps its first result, unless it fails later: that stands."""
@@ -115,8 +122,11 @@ class Run:
                ORDER BY id DESC LIMIT 1""",
             self._id,
         )
+        if not rows:
+            return None
+        warnings = self._warnings_of(rows[0]["id"])
         with _decoding(self._database):
-            return _winner(rows[0]) if rows else None
+            return _winner(rows[0], warnings)
 
     def add_winner(self, winner: Winner) -> None:
         row: dict[str, object] = {
@@ -132,7 +142,16 @@ class Run:
             "source": winner.program.source,
         }
         with self._database.transaction():
-            self._database.insert("winners", row)
+            winner_id = self._database.insert("winners", row)
+            for text in dict.fromkeys(winner.warnings):
+                self._database.rows(WARNINGS_TABLE)
+                self._database.insert("warnings", {"winner_id": winner_id, "text": text})
+
+    def _warnings_of(self, winner_id: int) -> tuple[str, ...]:
+        if not self._database.rows("SELECT 1 FROM sqlite_master WHERE name = 'warnings'"):
+            return ()
+        query = "SELECT text FROM warnings WHERE winner_id = ? ORDER BY rowid"
+        return tuple(str(text) for (text,) in self._database.rows(query, winner_id))
 
 
 class Records:
@@ -189,37 +208,57 @@ def _to_json(values: Mapping[str, Any], *, sort_keys: bool = True) -> str:
     return json.dumps(dict(values), sort_keys=sort_keys, separators=(",", ":"))
 
 
+def _from_json(text: str) -> dict[str, Any]:
+    if not isinstance(values := json.loads(text), dict):
+        raise ValueError("a JSON object is due")
+    return values
+
+
+def _schedule(text: str) -> dict[str, Value]:
+    values = _from_json(text)
+    if not {int, str, bool}.issuperset(map(type, values.values())):
+        raise ValueError("a knob's value is neither a number nor a name")
+    return {sys.intern(knob): value for knob, value in values.items()}  # or each trial holds its own names
+
+
+def _latency_us(row: sqlite3.Row) -> float:
+    if not 0 < row["latency_us"] < math.inf:
+        raise ValueError(f"a latency of {row['latency_us']} us")
+    return row["latency_us"]
+
+
 def _task_row(task: TaskKey) -> dict[str, object]:
     return {**asdict(task), "latency_source": task.latency_source.value}
 
 
 def _run_key(row: sqlite3.Row) -> RunKey:
-    options, narrowing = json.loads(row["options"]), json.loads(row["narrowing"])
+    options, narrowing = _from_json(row["options"]), _from_json(row["narrowing"])
     return RunKey(row["generator_version"], row["strategy"], int(row["seed"]), options, narrowing)
 
 
 def _trial(row: sqlite3.Row) -> Trial:
     failure = None if row["failure"] is None else Failure(row["failure"])
     return Trial(
-        json.loads(row["schedule"]),
-        row["latency_us"],
+        _schedule(row["schedule"]),
+        None if failure else _latency_us(row),
         failure,
-        row["reason"],
-        row["compile_seconds"],
-        row["run_seconds"],
+        str(row["reason"]),
+        float(row["compile_seconds"]),
+        float(row["run_seconds"]),
     )
 
 
-def _winner(row: sqlite3.Row) -> Winner:
+def _winner(row: sqlite3.Row, warnings: tuple[str, ...]) -> Winner:
     return Winner(
-        json.loads(row["schedule"]),
-        row["latency_us"],
+        _schedule(row["schedule"]),
+        _latency_us(row),
         row["intrinsic"],
         row["mapping"],
         row["verified_by"],
         program_from_json(row["program"], row["source"]),
-        row["trial_count"],
+        int(row["trial_count"]),
         Stop(row["stopped_by"]),
+        warnings,
     )
 
 
@@ -227,7 +266,7 @@ def _winner(row: sqlite3.Row) -> Winner:
 def _decoding(database: Database) -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise AmosError(
             f"a record in {database.path} is damaged or comes from a newer version ({error}): "
             "upgrade amos-py, or name another file with --db"

@@ -6,18 +6,25 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import cached_property
 
-from ..core._errors import AmosError
+from ..core._errors import AmosError, InputError
 from ..core._space import Config
-from ..core._stage_timer import stage
+from ..core._stage_timer import StageTimer, current_timer, stage
 from ..core._trial import Failure, LatencySource
 from ..hw_abstraction._devices import Device
+from ..operators._operator import Operator
+from ..runtime._builders import host_memory_bytes
 from ..runtime._compiler import compile_source, require_arch
 from ..runtime._outcome import Outcome
+from ..runtime._verifier import require_room
 from ..tensorization_phases import CUDAScheduleGenerator
 from ..tensorization_phases._plan import Plan
 from ._emulator_pool import EmulatorPool
 from ._error_text import one_line
 from ._evaluator import Evaluator, Finalist, build_failure, finished
+from ._options import Narrowing
+
+# Of each model's largest variant.
+MEMORY_GIB = {"H100": 94, "H200": 141, "A100": 80, "RTX 4090": 24, "RTX 3090": 24, "T4": 16, "V100": 32}
 
 
 class PredictedEvaluator(Evaluator):
@@ -32,6 +39,18 @@ class PredictedEvaluator(Evaluator):
         self._jobs = jobs
         self._pool: EmulatorPool | None = None
 
+    def generator(self, operator: Operator, narrowing: Narrowing) -> CUDAScheduleGenerator:
+        if memory_gib := MEMORY_GIB.get(self.device.name):
+            require_room(operator, memory_gib << 30)
+        # The output's pages cost nothing until they are written, but it must be possible to have them.
+        held_bytes = max(sum(tensor.size_bytes for tensor in operator.inputs), operator.output.size_bytes)
+        if held_bytes > host_memory_bytes():
+            raise InputError(
+                f"emulating {operator.name} needs {held_bytes / 2**30:.1f} GiB, and this machine has "
+                f"{host_memory_bytes() / 2**30:.1f} GiB; use a smaller problem, or a GPU"
+            )
+        return super().generator(operator, narrowing)
+
     def start(self) -> None:
         """Only `verify` needs workers, and it starts them."""
 
@@ -44,7 +63,8 @@ class PredictedEvaluator(Evaluator):
 
     def verify(self, generator: CUDAScheduleGenerator, config: Config) -> Future[Outcome]:
         self._pool = self._pool or EmulatorPool(self._jobs)
-        return self._pool.submit(_build_and_emulate, generator.plan(config), not self._compiler_obstacle)
+        work = _build_and_emulate_timed if current_timer() else _build_and_emulate
+        return self._pool.submit(work, generator.plan(config), not self._compiler_obstacle)
 
     def confirm(self, generator: CUDAScheduleGenerator, finalists: Sequence[Finalist]) -> list[Outcome]:
         outcomes = []
@@ -71,6 +91,13 @@ class PredictedEvaluator(Evaluator):
         return None
 
 
+def _build_and_emulate_timed(plan: Plan, compiles: bool) -> Outcome:
+    timer = StageTimer()
+    with timer.recording("emulator workers"):
+        outcome = _build_and_emulate(plan, compiles)
+    return replace(outcome, stages=timer.take())
+
+
 def _build_and_emulate(plan: Plan, compiles: bool) -> Outcome:
     from ..runtime._emulator import verify
     from ..tensorization_phases._lowering import generate
@@ -80,8 +107,7 @@ def _build_and_emulate(plan: Plan, compiles: bool) -> Outcome:
         with stage("lower"):
             program = generate(plan)
         if compiles:
-            with stage("compile"):
-                compile_source(program.source, program.arch)
+            compile_source(program.source, program.arch)
     except Exception as error:
         return build_failure(error)
     built = time.perf_counter()

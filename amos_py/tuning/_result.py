@@ -37,6 +37,7 @@ class TuneResult:
     _notes: tuple[str, ...] = field(repr=False)
     _build_kernel: Callable[[], Kernel] = field(repr=False, compare=False)
     profile: dict[str, Any] | None = field(default=None, repr=False)  # where it was asked for
+    warnings: tuple[str, ...] = ()  # reasons to doubt the latency or the choice, such as a shared GPU
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -71,6 +72,7 @@ class TuneResult:
                 "verified": self.verified,
             },
             "notes": list(self._notes),
+            "warnings": list(self.warnings),
         }
 
 

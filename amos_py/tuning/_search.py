@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 from typing import Any
 
 from ..core._errors import AmosError
@@ -12,6 +13,7 @@ from ..core._program import Program
 from ..core._space import Config
 from ..core._stage_timer import current_timer, stage
 from ..core._trial import Trial
+from ..operators._operator import Operator
 from ..runtime._outcome import Outcome
 from ..search import make_strategy
 from ..search._records import Run, Stop, Winner
@@ -34,6 +36,7 @@ HOPELESS_AFTER_FAILURES = 32
 TRIALS_PER_FINALIST = 8  # the leaders of a short search lie too far apart for noise to matter
 FINAL_ROUNDS = 8  # each round that every finalist fails is followed by another, with the next best
 POLL_SECONDS = 0.05
+_RETIMING_FACTOR = 3  # a long kernel runs so many times as often in the finals as in its trial
 
 
 def find_analytic_picks(generator: CUDAScheduleGenerator, seed: int = 0) -> list[Config]:
@@ -74,6 +77,8 @@ class Search:
                 self._proposer.tell(trial)
         self._programs: dict[Config, Program] = {}  # of the leaders only
         self._leaders = self._ranking(self._trials)[: evaluator.finalist_count]
+        self._passed_count = sum(not trial.failure for trial in self._trials.values())
+        self._warnings: dict[str, None] = {}  # of its trials
         self._clock_origin = time.perf_counter() - run.elapsed_seconds()
         is_plain = (options.strategy, options.prior) == ("auto", "analytic") and not options.settings
         self._begins_with_analytic_picks = is_plain and not options.features and not self._trials
@@ -89,6 +94,21 @@ class Search:
     def best_us(self) -> float | None:
         """By the search's own figures."""
         return self._latency_us(self._leaders[0]) if self._leaders else None
+
+    @property
+    def leader(self) -> Config | None:
+        return self._leaders[0] if self._leaders else None
+
+    @property
+    def finalists_due(self) -> int:
+        return min(self._evaluator.finalist_count, 1 + self._passed_count // TRIALS_PER_FINALIST)
+
+    @property
+    def seconds_per_finalist(self) -> float:
+        usual_seconds = self._evaluator.finals_seconds / self._evaluator.finalist_count
+        if not (self._leaders and self._evaluator.verifies_trials):
+            return usual_seconds
+        return max(usual_seconds, _RETIMING_FACTOR * self._trials[self._leaders[0]].run_seconds)
 
     @property
     def search_seconds(self) -> float:
@@ -149,8 +169,10 @@ class Search:
             self._built_ahead = proposal
             self._evaluator.build_ahead(self.generator, proposal.result())
 
-    def advance(self, trial_limit: int, deadline: float, on_progress: Callable[[bool], None]) -> Stop:
-        """Try schedules until the run holds `trial_limit`, or `time.perf_counter()` passes `deadline`.
+    def advance(
+        self, trial_limit: int, is_time_up: Callable[[], bool], on_progress: Callable[[bool], None]
+    ) -> Stop:
+        """Try schedules until the run holds `trial_limit`, or the time is up.
 
         `on_progress` hears of finished trials, and whether the strategy has made its last proposal.
         """
@@ -164,7 +186,7 @@ class Search:
                     if not (awaited := self.awaited):
                         return Stop.SPACE if self.is_used_up else Stop.TRIALS
                     # However short the time, a search ends with a kernel.
-                    if time.perf_counter() >= deadline and self._leaders:
+                    if is_time_up() and self._leaders:
                         return Stop.TIME
                     with stage("wait"):
                         wait(awaited, POLL_SECONDS, FIRST_COMPLETED)
@@ -179,14 +201,18 @@ class Search:
         """There will be no further `advance`."""
         self._proposer.abandon()
 
-    def choose_winner(self, stopped_by: Stop) -> Winner:
-        """Verify and time the best again. The least figure of a noisy search flatters its kernel."""
+    def choose_winner(self, stopped_by: Stop, seconds: float = math.inf) -> Winner:
+        """Verify and time the best again. The least figure of a noisy search flatters its kernel.
+
+        Fewer finalists take part where `seconds` are too few for them all.
+        """
         if self._options.trials == 0:
             picks = self.analytic_picks or find_analytic_picks(self.generator, self._options.seed)
             ranking, round_size = [config for config in picks if config not in self._trials], 1
         else:
-            ranking = self._ranking(self._trials)
-            round_size = min(self._evaluator.finalist_count, 1 + len(ranking) // TRIALS_PER_FINALIST)
+            ranking, round_size = self._ranking(self._trials), self.finalists_due
+            while round_size > 1 and (round_size - 0.5) * self.seconds_per_finalist > max(seconds, 0):
+                round_size -= 1
         rejected: list[Trial] = []
         for start in range(0, min(len(ranking), FINAL_ROUNDS * round_size), round_size):
             configs = ranking[start : start + round_size]
@@ -195,7 +221,7 @@ class Search:
             _merge_stages(results)
             rejected += self._record([(config, outcome) for config, outcome in results if outcome.failure])
             winners = [
-                self._as_winner(config, outcome.program, outcome.latency_us, stopped_by)
+                self._as_winner(config, outcome.program, outcome.latency_us, stopped_by, outcome.warnings)
                 for config, outcome in results
                 if not outcome.failure and outcome.program and outcome.latency_us is not None
             ]
@@ -205,21 +231,42 @@ class Search:
             raise _nothing_worked(rejected, "finalists")
         raise _nothing_worked(list(self._trials.values()), "trials")
 
-    def leader_as_winner(self) -> Winner | None:
-        """The best so far, with no finals."""
-        from ..tensorization_phases._lowering import generate
-
-        if not self._leaders:
+    def judge(self, config: Config, verified: Outcome) -> Winner | None:
+        """A trial that has been verified since, with its own latency. One that failed is recorded so."""
+        _merge_stages([(config, verified)])
+        if verified.failure or not verified.program:
+            self._record([(config, verified)])
             return None
-        config = self._leaders[0]
-        program = self._programs.get(config) or generate(self.generator.plan(config))
+        return self._as_winner(config, verified.program, self._latency_us(config), Stop.TIME)
+
+    def leader_as_winner(self, operator: Operator, stored: Winner | None) -> Winner | None:
+        """The best so far, with no finals. Its program is generated only as a last resort: that is slow."""
+        if (config := self.leader) is None:
+            return None
+        program = self._programs.get(config)
+        if not program and stored and stored.schedule == self.generator.space.schedule(config):
+            program = stored.program
+        if not program and self._evaluator.verifies_trials:
+            from ..tensorization_phases._lowering import generate
+
+            program = generate(self.generator.plan(config))
+        if not program:  # nobody gets an unverified kernel
+            program = Program("", self._evaluator.device.arch, operator.inputs, operator.output, (), ())
         return self._as_winner(config, program, self._latency_us(config), Stop.INTERRUPT)
 
-    def _as_winner(self, config: Config, program: Program, latency_us: float, stopped_by: Stop) -> Winner:
+    def _as_winner(
+        self,
+        config: Config,
+        program: Program,
+        latency_us: float,
+        stopped_by: Stop,
+        warnings: Sequence[str] = (),
+    ) -> Winner:
         schedule = self.generator.space.schedule(config)
-        return winner_of(
+        winner = winner_of(
             schedule, program, latency_us, self._evaluator.verifier, self.trial_count, stopped_by
         )
+        return replace(winner, warnings=tuple(dict.fromkeys([*self._warnings, *warnings])))
 
     def _submit(self, configs: list[Config]) -> None:
         if self._begins_with_analytic_picks and self.analytic_picks is None:
@@ -229,10 +276,13 @@ class Search:
 
     def _record_finished(self) -> bool:
         done = [future for future in self.in_flight if future.done()]
-        if results := [(self.in_flight.pop(future), future.result()) for future in done]:
+        answered = [future for future in done if not future.exception()]
+        if results := [(self.in_flight.pop(future), future.result()) for future in answered]:
             with stage("record"):
                 _merge_stages(results)
                 self._record(results)
+        for future in done:
+            future.result()  # a fault of the machine, which must not cost the trials beside it
         if not self._leaders and len(self.new_trials) >= HOPELESS_AFTER_FAILURES:
             raise _nothing_worked(self.new_trials, "trials")
         return bool(done)
@@ -246,11 +296,18 @@ class Search:
             if config not in self._trials:
                 self.new_trials.append(trial)
                 self._proposer.tell(trial)
+            elif not self._trials[config].failure:
+                self._passed_count -= 1
+            self._passed_count += not trial.failure
+            self._warnings |= dict.fromkeys(outcome.warnings)
             self._trials[config] = trial
             if outcome.program:
                 self._programs[config] = outcome.program
         contenders = dict.fromkeys([*self._leaders, *(config for config, _ in results)])
-        self._leaders = self._ranking(contenders)[: self._evaluator.finalist_count]
+        has_leader_failed = any(self._trials[config].failure for config in self._leaders)
+        self._leaders = self._ranking(self._trials if has_leader_failed else contenders)[
+            : self._evaluator.finalist_count
+        ]
         self._programs = {config: self._programs[config] for config in self._programs.keys() & self._leaders}
         return trials
 

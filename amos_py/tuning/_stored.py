@@ -70,8 +70,8 @@ def stored_plan(operator: Operator, device: Device, key: RunKey, winner: Winner)
         return None
     try:
         generator = build_generator(operator, device, Narrowing(**key.narrowing))
-    except InputError:
-        return None  # it named an instruction that is no longer registered
+    except (InputError, TypeError):
+        return None  # it named an instruction that is no longer registered, or a flag of a later version
     config = generator.space.config(LATER_KNOBS.get(key.generator_version, {}) | winner.schedule)
     return None if config is None else generator.plan(config)
 

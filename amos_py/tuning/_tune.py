@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,20 +15,15 @@ from ..operators._undefined import require_defined
 from ..runtime._kernel import Kernel
 from ..search._records import Records, Stop, Winner
 from ._crew import Crew
+from ._early_finals import EarlyFinals
 from ._evaluator import Evaluator
 from ._options import SearchOptions
-from ._progress import progress_bar
+from ._progress import progress_bar, say
 from ._result import TuneResult, TuningInterrupted
 from ._search import Search
 from ._stored import run_key, stored_kernel, task_key
+from ._time_limit import TimeLimit
 from ._workloads import Workload
-
-MOST_TIME_FOR_FINALS = 0.3  # as a share of --time
-
-
-def search_seconds(seconds: float | None, finals_seconds: float) -> float:
-    """The part of --time that is not kept back for the finals."""
-    return math.inf if seconds is None else seconds - min(finals_seconds, MOST_TIME_FOR_FINALS * seconds)
 
 
 class Tuning:
@@ -45,8 +39,9 @@ class Tuning:
         records: Records,
         options: SearchOptions,
         crew: Crew | None = None,
+        started: float | None = None,
     ) -> None:
-        started = time.perf_counter()
+        started = started or time.perf_counter()
         self.operator: Operator = workload.operator()
         self._workload = workload
         self._evaluator = evaluator
@@ -56,12 +51,15 @@ class Tuning:
             task_key(self.operator, evaluator), run_key(options), fresh=options.fresh
         )
         self._search: Search | None = None
+        self._early_finals: EarlyFinals | None = None
         self._stored_winner = self._run.winner()
-        if crew or not _is_complete(self._stored_winner, len(self._run.trials()), options.trials):
+        if crew or not _is_complete(self._stored_winner, self._run.trial_count(), options.trials):
             require_defined(self.operator)
             evaluator.start()
             generator = evaluator.generator(self.operator, options.narrowing)
             self._search = Search(generator, evaluator, self._run, options, crew)
+            if options.seconds and evaluator.finals_seconds and not evaluator.verifies_trials:
+                self._early_finals = EarlyFinals(self._search, evaluator, self._stored_winner)
             if not crew:
                 self._search.propose_ahead(options.trials)
         self.own_seconds = time.perf_counter() - started  # so far
@@ -82,26 +80,35 @@ class Tuning:
         if search is None:
             assert self._stored_winner is not None
             return self._result(self._stored_winner, started)
+        limit = time_limit([self], started, self._options.seconds, self._evaluator)
         try:
-            winner = self._hold_finals(self._advance(search, started, progress, when_idle))
+            stopped_by = self._advance(search, limit, progress, when_idle)
+            finals_started = time.perf_counter()
+            limit.await_early_finals()
+            return self._result(self._hold_finals(stopped_by, limit.seconds_left, finals_started), started)
         except KeyboardInterrupt:
             self.own_seconds = time.perf_counter() - started
             if (result := self.best_so_far()) is None:
                 raise
             raise TuningInterrupted(result) from None
-        return self._result(winner, started)
+        finally:
+            if self._early_finals:
+                self._evaluator.cancel_pending()
 
-    def conclude(self, stopped_by: Stop) -> TuneResult:
-        started = time.perf_counter() - self.own_seconds
+    def conclude(self, stopped_by: Stop, seconds: float) -> TuneResult:
+        """The finals should take no more than `seconds`."""
+        now = time.perf_counter()
         stopped_by = Stop.SPACE if self.search.is_used_up else stopped_by
-        return self._result(self._standing_winner() or self._hold_finals(stopped_by), started)
+        winner = self._standing_winner() or self._hold_finals(stopped_by, seconds, now)
+        return self._result(winner, now - self.own_seconds)
 
     def best_so_far(self) -> TuneResult | None:
         """There is no time for finals, so the leader is stored only if its trial has verified it."""
         started = time.perf_counter() - self.own_seconds
-        if self._options.scheduler and (winner := self._standing_winner()):
+        if winner := self._standing_winner():
             return self._result(winner, started)
-        leader, is_verified = self.search.leader_as_winner(), self._evaluator.verifies_trials
+        leader = self.search.leader_as_winner(self.operator, self._stored_winner)
+        is_verified = self._evaluator.verifies_trials
         if leader is None:
             return None
         if is_verified:
@@ -129,17 +136,19 @@ class Tuning:
         """The stored one, if it came out of the very same trials."""
         return self._stored_winner if _is_complete(self._stored_winner, self.search.trial_count, 0) else None
 
-    def _hold_finals(self, stopped_by: Stop) -> Winner:
-        started = time.perf_counter()
+    def _hold_finals(self, stopped_by: Stop, seconds: float, started: float) -> Winner:
         with stage("finals"):
-            winner = self.search.choose_winner(stopped_by)
+            winner = self._early_finals.conclude(stopped_by) if self._early_finals else None
+            winner = winner or self.search.choose_winner(stopped_by, seconds)
             self._run.add_winner(winner)
+            self._stored_winner = winner
         self._stage_seconds["finals"] = time.perf_counter() - started
         return winner
 
-    def _advance(self, search: Search, started: float, progress: bool, when_idle: Callable[[], None]) -> Stop:
+    def _advance(
+        self, search: Search, limit: TimeLimit, progress: bool, when_idle: Callable[[], None]
+    ) -> Stop:
         options = self._options
-        deadline = started + search_seconds(options.seconds, self._evaluator.finals_seconds)
         counted = search.trial_count
         shown = progress and counted < options.trials
         with progress_bar(self.operator.name, options.trials, "trial", shown=shown, initial=counted) as bar:
@@ -154,7 +163,7 @@ class Tuning:
                     when_idle()
 
             try:
-                return search.advance(options.trials, deadline, on_progress)
+                return search.advance(options.trials, limit.is_up, on_progress)
             finally:
                 search.stop_proposing()
 
@@ -187,12 +196,25 @@ class Tuning:
             new_trials=len(new),
             stopped_by=winner.stopped_by.value,
             seconds=time.perf_counter() - started,
+            warnings=winner.warnings,
             _program=winner.program,
             _verified_trials=sum(not trial.failure for trial in new) if evaluator.verifies_trials else 0,
             _stage_seconds=stage_seconds,
             _notes=tuple(evaluator.notes()),
             _build_kernel=build_kernel if verified else _refuse_unverified,
         )
+
+
+def time_limit(
+    tunings: Sequence[Tuning], started: float, seconds: float | None, evaluator: Evaluator
+) -> TimeLimit:
+    early_finals = [tuning._early_finals for tuning in tunings if tuning._early_finals]
+    return TimeLimit(started, seconds, evaluator, [tuning.search for tuning in tunings], early_finals)
+
+
+def say_warnings(result: TuneResult) -> None:
+    for warning in result.warnings:
+        say(f"Warning for {result.workload}: {warning}.")
 
 
 def tune_one(
@@ -203,11 +225,15 @@ def tune_one(
     timer: StageTimer | None,
     *,
     progress: bool,
+    started: float | None = None,
 ) -> TuneResult:
     with recording(timer, "tuner"):
         with stage("set up"):
-            tuning = Tuning(workload, evaluator, records, options)
-        return tuning.finish(progress=progress)
+            tuning = Tuning(workload, evaluator, records, options, started=started)
+        result = tuning.finish(progress=progress)
+    if progress:
+        say_warnings(result)
+    return result
 
 
 def _is_complete(winner: Winner | None, trial_count: int, trial_limit: int) -> bool:

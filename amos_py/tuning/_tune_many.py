@@ -11,6 +11,7 @@ from ..search._records import Records
 from ._evaluator import Evaluator
 from ._options import FilePath, SearchOptions
 from ._result import TuneResult, TuningInterrupted
+from ._start_up import work_started
 from ._stored import records_path
 from ._tune import tune_one
 from ._workloads import Workload
@@ -24,14 +25,17 @@ def tune_each(
     timer: StageTimer | None = None,
 ) -> dict[str, Any]:
     """What `amos tune --json` prints. A workload that fails is skipped, unless they all do."""
-    started = time.perf_counter()
+    started = work_started()
     results: list[TuneResult] = []
     skipped: list[dict[str, Any]] = []
     is_interrupted = False
     with Records(records_path(db)) as records:
-        for workload in workloads:
+        for position, workload in enumerate(workloads):
+            since = None if position else started
             try:
-                results.append(tune_one(workload, evaluator, records, options, timer, progress=True))
+                results.append(
+                    tune_one(workload, evaluator, records, options, timer, progress=True, started=since)
+                )
             except AmosError as error:
                 skipped.append(skipped_entry(workload, error))
                 if len(skipped) == len(workloads):

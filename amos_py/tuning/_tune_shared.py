@@ -1,7 +1,6 @@
 """Tune the workloads of a network under one budget, which a scheduler shares among them."""
 
 import math
-import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -19,8 +18,10 @@ from ._options import FilePath, SearchOptions
 from ._progress import progress_bar
 from ._result import TuneResult
 from ._search import JOBS_TO_SPARE_A_CORE
+from ._start_up import work_started
 from ._stored import records_path
-from ._tune import Tuning, search_seconds
+from ._time_limit import TimeLimit
+from ._tune import Tuning, say_warnings, time_limit
 from ._tune_many import skipped_entry, summarise
 from ._turns import Turns
 from ._workloads import Workload
@@ -38,7 +39,7 @@ def tune_shared(
     progress: bool = True,
 ) -> dict[str, Any]:
     """What `amos tune --scheduler --json` prints, for distinct workloads. One that fails is skipped, unless all do."""
-    started = time.perf_counter()
+    started = work_started()
     options = _checked(options, len(workloads))
     is_interrupted = False
     with Records(records_path(db)) as records, recording(timer, "tuner"):
@@ -46,8 +47,11 @@ def tune_shared(
         try:
             with closing(network):
                 network.set_up(workloads, records)
-                stopped_by = network.search(started)
-            network.conclude(stopped_by)
+                limit = network.time_limit(started)
+                stopped_by = network.search(limit)
+                network.stop_proposing()
+                limit.await_early_finals()
+            network.conclude(stopped_by, limit)
         except KeyboardInterrupt:
             network.keep_leaders()
             if not network.results:
@@ -108,12 +112,15 @@ class _Network:
         if not self._members:
             raise next(iter(self.errors.values()))
 
-    def search(self, started: float) -> Stop:
+    def time_limit(self, started: float) -> TimeLimit:
+        tunings = [tuning for _, tuning in self._members.values()]
+        return time_limit(tunings, started, self._options.seconds, self._evaluator)
+
+    def search(self, limit: TimeLimit) -> Stop:
         options, evaluator, tasks = self._options, self._evaluator, list(self._members)
         searches = {task: tuning.search for task, (_, tuning) in self._members.items()}
         scheduler = find_scheduler(options.scheduler)(tasks, options.trials)
         turns = Turns(searches, scheduler, options.prior, jobs=evaluator.jobs, proposers=self._crew.size)
-        deadline = started + search_seconds(options.seconds, len(tasks) * evaluator.finals_seconds)
 
         def counted() -> int:
             return sum(len(task.latencies_us) for task in tasks)
@@ -130,26 +137,32 @@ class _Network:
                 bar.update(counted() - bar.n)
 
             try:
-                return Stop.TIME if turns.run(deadline, on_progress) else Stop.TRIALS
+                return Stop.TIME if turns.run(limit.is_up, on_progress) else Stop.TRIALS
             finally:
                 for task, (workload, tuning) in self._members.items():
                     tuning.own_seconds += turns.seconds[task]
                     if task in turns.errors:
                         self.errors[workload] = turns.errors[task]
 
-    def close(self) -> None:
-        """Ends the search."""
+    def stop_proposing(self) -> None:
         for _, tuning in self._members.values():
             tuning.abandon()
         self._crew.close()
+
+    def close(self) -> None:
+        """Ends the search."""
+        self.stop_proposing()
         self._evaluator.cancel_pending()
 
-    def conclude(self, stopped_by: Stop) -> None:
+    def conclude(self, stopped_by: Stop, limit: TimeLimit) -> None:
         unsettled = self._unsettled()
         with progress_bar("finals", len(unsettled), "workload", shown=self._progress) as bar:
-            for workload, tuning in unsettled:
+            for position, (workload, tuning) in enumerate(unsettled):
+                share_seconds = limit.seconds_left / (len(unsettled) - position)
                 try:
-                    self.results[workload] = tuning.conclude(stopped_by)
+                    self.results[workload] = tuning.conclude(stopped_by, share_seconds)
+                    if self._progress:
+                        say_warnings(self.results[workload])
                 except AmosError as error:
                     self.errors[workload] = error
                 bar.update()
@@ -161,4 +174,5 @@ class _Network:
                     self.results[workload] = result
 
     def _unsettled(self) -> list[tuple[Workload, Tuning]]:
-        return [each for each in self._members.values() if each[0] not in {*self.results, *self.errors}]
+        settled = {*self.results, *self.errors}
+        return [each for each in self._members.values() if each[0] not in settled]

@@ -32,12 +32,12 @@ class Turns:
                 self._families.join(task, search.generator)
             self._update(task)
 
-    def run(self, deadline: float, on_progress: Callable[[], None]) -> bool:
+    def run(self, is_time_up: Callable[[], bool], on_progress: Callable[[], None]) -> bool:
         """Returns whether the time ran out. However short it is, each open task gets a trial that passes."""
         with search_settings:
             while True:
                 started = time.perf_counter()
-                if started < deadline:
+                if not is_time_up():
                     self._grant(self._scheduler.next_turn)
                 elif not self._grant_late():
                     return any(task.under_way for task in self._searches) or bool(self._scheduler.next_turn())

@@ -11,6 +11,7 @@ from amos_py.core._errors import AmosError, InputError
 from amos_py.core._trial import Failure
 from amos_py.runtime._builders import Builder
 from amos_py.runtime._outcome import CandidateError
+from amos_py.runtime._timing import Timing
 
 
 class Servant:
@@ -78,7 +79,7 @@ class ScriptedGpu:
         names = [finalist.launches[0].kernel for finalist, _ in finalists]
         if "dies_when_timed" in names:
             die()
-        return [float(len(name)) for name in names]
+        return [Timing(float(len(name)), 0.4 if name == "jittery" else 0.01) for name in names]
 
 
 class BrokenVendor:

@@ -1,0 +1,49 @@
+"""Makes Ctrl-C end the command soon, whatever it interrupts."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from ._reply import INTERRUPTED
+
+_REPEAT_SECONDS = 0.05
+_CLEAN_UP_SECONDS = 0.4
+
+
+class CtrlC:
+    """An extension that is being imported turns it into another error, and a finalizer swallows it."""
+
+    def __init__(self) -> None:
+        self.was_pressed = False
+
+    def listen(self) -> None:
+        """Only for a process of our own."""
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        if is_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self._raise)
+            sys.unraisablehook = self._raise_again
+
+    def hasten_exit(self) -> None:
+        """Once all is printed. Trials are committed and workers die with us, so cleaning up may be cut short."""
+        if self.was_pressed:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            _later(_CLEAN_UP_SECONDS, os._exit, INTERRUPTED)
+
+    def _raise(self, *_: object) -> None:
+        self.was_pressed = True
+        raise KeyboardInterrupt
+
+    def _raise_again(self, unraisable: Any) -> None:
+        if isinstance(unraisable.exc_value, KeyboardInterrupt):
+            _later(_REPEAT_SECONDS, os.kill, os.getpid(), signal.SIGINT)
+        else:
+            sys.__unraisablehook__(unraisable)
+
+
+def _later(seconds: float, function: Callable[..., object], *arguments: object) -> None:
+    timer = threading.Timer(seconds, function, arguments)
+    timer.daemon = True
+    timer.start()
