@@ -1,6 +1,7 @@
 """The tuning loop for one operator: ask, evaluate, record, tell; then the finals."""
 
 import math
+import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -108,7 +109,8 @@ class Search:
         usual_seconds = self._evaluator.finals_seconds / self._evaluator.finalist_count
         if not (self._leaders and self._evaluator.verifies_trials):
             return usual_seconds
-        return max(usual_seconds, _RETIMING_FACTOR * self._trials[self._leaders[0]].run_seconds)
+        trial_seconds = statistics.median_low(self._trials[config].run_seconds for config in self._leaders)
+        return max(usual_seconds, _RETIMING_FACTOR * trial_seconds)
 
     @property
     def search_seconds(self) -> float:

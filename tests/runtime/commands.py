@@ -24,13 +24,14 @@ class Tune:
         self._folder = folder
         self._log = folder / f"{time.monotonic_ns()}.log"
         command = [sys.executable, *program, "tune", *map(str, arguments), "--json"]
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*command, "--db", str(folder / "records.db")],
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env={**os.environ, "PYTHONPATH": str(ROOT), "PLANTED": str(folder), **environment},
+                env={**os.environ, "PYTHONPATH": path, "PLANTED": str(folder), **environment},
             )
         signal.signal(signal.SIGINT, usual)
         self.started = time.monotonic()

@@ -12,6 +12,7 @@ from small_programs import program
 from stand_ins import ScriptedGpu, die
 
 from amos_py.runtime._builders import Builder
+from amos_py.runtime._compiler import nvrtc_available
 from amos_py.runtime._timing import Timing
 
 
@@ -36,7 +37,9 @@ class LightBuilder(Builder):
     """Compiles a small program in place of the plan's, whose kernel is named after its fault."""
 
     def __init__(self):
-        super().__init__()
+        import amos_py.tensorization_phases  # noqa: F401 - or the first plan's time-out would cover this
+
+        nvrtc_available()
         self._generate = self.generate
 
     @staticmethod

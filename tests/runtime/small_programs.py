@@ -36,6 +36,10 @@ AFTERWARDS = {
     "faults": "y[1ll << 40] = 0;",
     # About 20 s, so that it ends even if nothing kills it.
     "too_long": "for (long long start = clock64(); clock64() - start < 40000000000ll;) {}",
+    # It is no product: it parks a[0] in scratch for some milliseconds, and gives what it then finds there.
+    "holds_scratch": "*(volatile double*)spare = a[0];"
+    "for (long long start = clock64(); clock64() - start < 10000000;) {}"
+    "y[i] = *(volatile double*)spare;",
     "misspelt": "no_such_function();",
 }
 

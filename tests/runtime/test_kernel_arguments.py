@@ -10,6 +10,7 @@ from small_programs import K, M, N, dense, program
 
 from amos_py.core._errors import AmosError, InputError
 from amos_py.core._tensor import Tensor
+from amos_py.runtime import _kernel
 from amos_py.runtime._arguments import check_architecture, check_host_arrays
 from amos_py.runtime._dlpack import _contents, export, view_of
 from amos_py.runtime._kernel import Kernel
@@ -52,6 +53,10 @@ A, W, OUT = Claimed(1 << 20, (M, K)), Claimed(2 << 20, (N, K)), Claimed(3 << 20,
         ((A, Claimed((2 << 20) + 8, (N, K))), OUT, "w is not aligned to 16 bytes"),
         ((A, W), Claimed((2 << 20) + 8 * N * K - 16, (M, N)), "the output overlaps w"),
         ((A, W), Claimed((1 << 20) - 16, (M, N)), "the output overlaps a"),
+        ((A, W), Claimed(3 << 20, (M, N), FLOAT32), "y has the type float32"),
+        ((A, W), Claimed(3 << 20, (M, N), gpu_index=1), "y is on GPU 1"),
+        ((A, W), Claimed(3 << 20, (M, N), strides="F"), "y is not contiguous"),
+        ((A, W), Claimed((3 << 20) + 8, (M, N)), "the output is not aligned"),
     ],
 )
 def test_bad_tensors_are_refused_before_the_gpu_is_touched(inputs, out, message):
@@ -63,6 +68,52 @@ def test_torch_tensors_on_the_cpu_are_refused():
     torch = pytest.importorskip("torch")
     with pytest.raises(InputError, match="a is not on a GPU"):
         Kernel(dense(), program())(torch.zeros(M, K).double(), torch.zeros(N, K).double())
+
+
+def test_bad_torch_tensors_are_refused_before_the_gpu_is_touched(monkeypatch):
+    torch = pytest.importorskip("torch")
+
+    class OnGpu(torch.Tensor):
+        is_cuda = True
+
+        def get_device(self):
+            return 0
+
+    class OnOtherGpu(OnGpu):
+        def get_device(self):
+            return 1
+
+    def zeros(*shape, kind=OnGpu):
+        return torch.zeros(*shape).double().as_subclass(kind)
+
+    monkeypatch.setattr(_kernel, "_stream_getter", lambda torch: lambda gpu_index: 0)
+    monkeypatch.setattr(Kernel, "_load", lambda *_: pytest.fail("it was about to launch"))
+    memory, freed = zeros(2 * N * K), zeros(N, K)
+    freed.untyped_storage().resize_(0)
+    sparse = torch.zeros(N, K).double().to_sparse()
+    sparse.__class__ = OnGpu
+    a, w = zeros(M, K), memory[: N * K].view(N, K)
+    for bad, out, message in [
+        (w[1:], None, "w has the shape"),
+        (w.float(), None, "w has the type float32"),
+        (zeros(N, K, kind=torch.Tensor), None, "w is not on a GPU"),
+        (zeros(N, K, kind=OnOtherGpu), None, "w is on GPU 1"),
+        (zeros(K, N).T, None, "w is not contiguous"),
+        (zeros(1, K).expand(N, K), None, "w is not contiguous"),
+        (memory[1 : 1 + N * K].view(N, K), None, "w is not aligned"),
+        (freed, None, "w has no memory"),
+        (sparse, None, "w is sparse"),
+        (w, zeros(N, M), "y has the shape"),
+        (w, zeros(M, N).float(), "y has the type"),
+        (w, zeros(M, N, kind=OnOtherGpu), "y is on GPU 1"),
+        (w, zeros(N, M).T, "y is not contiguous"),
+        (w, zeros(1 + M * N)[1:].view(M, N), "the output is not aligned"),
+        (w, memory[2 : 2 + M * N].view(M, N), "the output overlaps w"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            Kernel(dense(), program())(a, bad, out=out)
+    with pytest.raises(InputError, match="w cannot be read through DLPack"):
+        Kernel(dense(), program())(A, torch.zeros(N, K, device="meta"))
 
 
 def test_an_exported_tensor_reads_back_and_keeps_its_owner_alive():

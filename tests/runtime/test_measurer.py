@@ -114,6 +114,11 @@ def test_retiming_blames_only_the_guilty_finalists(measurer):
     assert [outcome.failure for outcome in outcomes] == failures
 
 
+def test_only_the_finalist_whose_rounds_disagree_has_a_warning(measurer):
+    steady, jittery = measurer.retime(dense(), [program("right"), program("jittery")])
+    assert steady.warnings == () and "moved by 40%" in jittery.warnings[0]
+
+
 def test_a_vendor_that_crashes_leaves_our_time(measurer):
     comparison = measurer.beside_vendor(dense(), [program("right")])
     assert (comparison.ours_us, comparison.vendor_us) == ([len("right")], None)

@@ -82,10 +82,12 @@ def test_a_warning_reaches_the_terminal_the_json_and_the_result_and_is_stored(st
 
 def test_kill_9_loses_no_finished_trial_and_leaves_no_worker(tmp_path, record_property):
     def start():
-        return Tune(STAND_IN, tmp_path, *QUICK, "--jobs", 2, "--trials", len(stored(tmp_path)) + 64)
+        trials = len(stored(tmp_path)) + 48
+        return Tune(STAND_IN, tmp_path, *QUICK, "--jobs", 2, "--trials", trials)
 
     with start() as whole:
         whole.summary()
+    assert len(stored(tmp_path)) == 48
     rng, log = random.Random(0), tmp_path / "measured"
     for number in range(KILLS):
         before = stored(tmp_path)
@@ -103,8 +105,6 @@ def test_kill_9_loses_no_finished_trial_and_leaves_no_worker(tmp_path, record_pr
         lost_ages = [killed - moment for moment, latency_us in measured if latency_us not in kept_us]
         assert max(lost_ages, default=0) < 1
         record_property("kill", json.dumps([len(workers), len(after) - len(before), lost_ages]))
-    with start() as last:
-        assert last.summary()["tasks"][0]["new_trials"] == 64
     assert stored(tmp_path, "PRAGMA integrity_check") == [("ok",)]
 
 

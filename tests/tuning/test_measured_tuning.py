@@ -90,7 +90,7 @@ def test_with_no_trials_the_analytic_model_picks_and_falls_to_its_next_pick(gpu)
 
 def test_the_time_limit_is_kept_and_the_interpreter_left_as_it_was(gpu):
     tune(trials=1)  # imports are not under test
-    gpu.trial_seconds = 0.05
+    gpu.trial_seconds, gpu.finalist_seconds = 0.05, 0.2
     interpreter = sys.getswitchinterval(), gc.get_threshold()
     result = tune(trials=10**6, time=1.5)
     assert (sys.getswitchinterval(), gc.get_threshold()) == interpreter

@@ -1,0 +1,98 @@
+import json
+import threading
+import time
+from concurrent.futures import Future
+
+import pytest
+
+import amos_py as amos
+from amos_py.cli import main
+from amos_py.core._program import Program
+from amos_py.core._trial import Failure
+from amos_py.runtime._outcome import Outcome
+from amos_py.tuning import _device_choice
+from amos_py.tuning._predicted import PredictedEvaluator
+
+DENSE = "dense:m=64,n=128,k=256"
+QUICK = {"strategy": "random", "progress": False}
+ON_A_MODEL = {**QUICK, "device": "model:h100"}
+
+
+def network(folder, size):
+    path = folder / "network.txt"
+    path.write_text("".join(f"dense:m=64,n=64,k={64 * (1 + row)}\n" for row in range(size)))
+    return path
+
+
+@pytest.fixture
+def emulations(monkeypatch):
+    """Lists the seconds and the failure of each one to come. The last stands for all that follow."""
+    script = []
+
+    def verify(self, generator, config):
+        seconds, failure = script.pop(0) if script[1:] else script[0]
+        operator, future = generator.plan(config).operator, Future()
+        program = Program("", "sm_90a", operator.inputs, operator.output, (), ())
+        outcome = Outcome(failure=failure, program=program, run_seconds=seconds)
+        timer = threading.Timer(seconds, future.set_result, [outcome])
+        timer.daemon = True
+        timer.start()
+        return future
+
+    monkeypatch.setattr(PredictedEvaluator, "verify", verify)
+    amos.mappings(DENSE, device="model:h100")  # imports are not under test
+    return script
+
+
+def test_the_finals_of_a_network_shrink_to_the_time_that_is_left(gpu, tmp_path):
+    amos.tune(DENSE, trials=1, **QUICK)
+    gpu.finalist_seconds = 0.2
+    summary = amos.tune_network(network(tmp_path, 6), scheduler="round-robin", trials=10**6, time=5, **QUICK)
+    assert summary["seconds"] == pytest.approx(5, rel=0.1)
+    assert [task["best"]["verified"] for task in summary["tasks"]] == [True] * 6
+
+
+def test_a_commands_start_up_counts(gpu, monkeypatch, capsys):
+    amos.tune(DENSE, trials=1, **QUICK)
+    gpu.finalist_seconds, find_gpu = 0.2, _device_choice.find_gpu
+    monkeypatch.setattr(_device_choice, "find_gpu", lambda index: time.sleep(1) or find_gpu(index))
+    started = time.perf_counter()
+    assert main(["tune", DENSE, "--strategy=random", "--trials=1000000", "--time=4", "--json"]) == 0
+    assert time.perf_counter() - started == pytest.approx(4, rel=0.1)
+    assert json.loads(capsys.readouterr().out)["seconds"] == pytest.approx(4, rel=0.1)
+
+
+def test_a_slow_emulation_is_given_up_for_an_earlier_leader_and_made_up_for_later(emulations):
+    emulations += [(0.1, None), (60, None)]
+    result = amos.tune(DENSE, trials=200, time=3, **ON_A_MODEL)
+    fastest_us = min(trial.latency_us for trial in result.trials)
+    assert result.seconds == pytest.approx(3, rel=0.1)
+    assert (result.verified, result.stopped_by) == (True, "time") and result.latency_us > fastest_us
+    assert f"before a schedule of {fastest_us:.2f} us was verified" in result.warnings[0]
+
+    emulations[:] = [(0.1, None)]
+    again = amos.tune(DENSE, trials=len(result.trials), time=60, **ON_A_MODEL)
+    assert (again.new_trials, again.latency_us, again.warnings) == (0, fastest_us, ())
+
+
+def test_however_short_the_time_a_leader_that_the_emulator_rejects_does_not_win(emulations):
+    emulations += [(0.1, Failure.WRONG_RESULT), (0.1, None)]
+    result = amos.tune(DENSE, trials=10**6, time=0.01, **ON_A_MODEL)
+    (rejected,) = [trial for trial in result.trials if trial.failure]
+    assert result.verified and result.schedule != rejected.schedule
+
+
+def test_a_network_is_emulated_beside_its_search(emulations, tmp_path):
+    emulations.append((1, None))
+    summary = amos.tune_network(network(tmp_path, 4), trials=10**6, time=3, **ON_A_MODEL)
+    assert summary["seconds"] == pytest.approx(3, rel=0.1)
+    assert [task["best"]["verified"] for task in summary["tasks"]] == [True] * 4
+
+
+def test_a_winner_from_the_emulators_worker_computes_and_brings_its_stages():
+    result = amos.tune("dense:m=16,n=24,k=32", trials=4, time=60, jobs=2, profile=True, **ON_A_MODEL)
+    assert result.latency_us == min(trial.latency_us for trial in result.trials)
+    assert result.verified and "amos_main" in result.kernel.source
+    assert ("emulator workers", "verify") in {
+        (row["recording"], row["name"]) for row in result.profile["stages"]
+    }
