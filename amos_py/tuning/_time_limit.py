@@ -11,6 +11,7 @@ from ._evaluator import Evaluator
 from ._search import POLL_SECONDS, Search
 
 MOST_TIME_FOR_FINALS = 0.3  # as a share of --time, unless one finalist for each search takes more
+_TOLERATED_OVERRUN = 0.1
 
 
 class TimeLimit:
@@ -34,6 +35,13 @@ class TimeLimit:
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.perf_counter()
+
+    def notes(self) -> list[str]:
+        if self.seconds_left >= -_TOLERATED_OVERRUN * self._seconds:
+            return []
+        return [
+            f"It took longer than --time {self._seconds:g}, since tuning ends only with a verified kernel."
+        ]
 
     def is_up(self) -> bool:
         """Whether to stop searching. To be asked often, since that keeps the early finals going."""

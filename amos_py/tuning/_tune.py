@@ -52,6 +52,7 @@ class Tuning:
         )
         self._search: Search | None = None
         self._early_finals: EarlyFinals | None = None
+        self._limit: TimeLimit | None = None
         self._stored_winner = self._run.winner()
         if crew or not _is_complete(self._stored_winner, self._run.trial_count(), options.trials):
             require_defined(self.operator)
@@ -80,7 +81,7 @@ class Tuning:
         if search is None:
             assert self._stored_winner is not None
             return self._result(self._stored_winner, started)
-        limit = time_limit([self], started, self._options.seconds, self._evaluator)
+        limit = self._limit = time_limit([self], started, self._options.seconds, self._evaluator)
         try:
             stopped_by = self._advance(search, limit, progress, when_idle)
             finals_started = time.perf_counter()
@@ -95,11 +96,11 @@ class Tuning:
             if self._early_finals:
                 self._evaluator.cancel_pending()
 
-    def conclude(self, stopped_by: Stop, seconds: float) -> TuneResult:
-        """The finals should take no more than `seconds`."""
-        now = time.perf_counter()
+    def conclude(self, stopped_by: Stop, limit: TimeLimit, share: float) -> TuneResult:
+        """Its finals may have this share of the time that is left."""
+        now, self._limit = time.perf_counter(), limit
         stopped_by = Stop.SPACE if self.search.is_used_up else stopped_by
-        winner = self._standing_winner() or self._hold_finals(stopped_by, seconds, now)
+        winner = self._standing_winner() or self._hold_finals(stopped_by, share * limit.seconds_left, now)
         return self._result(winner, now - self.own_seconds)
 
     def best_so_far(self) -> TuneResult | None:
@@ -200,7 +201,7 @@ class Tuning:
             _program=winner.program,
             _verified_trials=sum(not trial.failure for trial in new) if evaluator.verifies_trials else 0,
             _stage_seconds=stage_seconds,
-            _notes=tuple(evaluator.notes()),
+            _notes=(*evaluator.notes(), *(self._limit.notes() if self._limit else ())),
             _build_kernel=build_kernel if verified else _refuse_unverified,
         )
 

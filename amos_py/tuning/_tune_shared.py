@@ -158,9 +158,10 @@ class _Network:
         unsettled = self._unsettled()
         with progress_bar("finals", len(unsettled), "workload", shown=self._progress) as bar:
             for position, (workload, tuning) in enumerate(unsettled):
-                share_seconds = limit.seconds_left / (len(unsettled) - position)
                 try:
-                    self.results[workload] = tuning.conclude(stopped_by, share_seconds)
+                    self.results[workload] = tuning.conclude(
+                        stopped_by, limit, 1 / (len(unsettled) - position)
+                    )
                     if self._progress:
                         say_warnings(self.results[workload])
                 except AmosError as error:

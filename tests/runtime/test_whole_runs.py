@@ -85,15 +85,21 @@ def test_kill_9_loses_no_finished_trial_and_leaves_no_worker(tmp_path, record_pr
         trials = len(stored(tmp_path)) + 48
         return Tune(STAND_IN, tmp_path, *QUICK, "--jobs", 2, "--trials", trials)
 
+    rng, log = random.Random(0), tmp_path / "measured"
     with start() as whole:
+        whole.wait_until(log.exists)
+        measuring = time.monotonic()
         whole.summary()
     assert len(stored(tmp_path)) == 48
-    rng, log = random.Random(0), tmp_path / "measured"
     for number in range(KILLS):
         before = stored(tmp_path)
         log.write_text("")
         with start() as run:
-            time.sleep((number + rng.random()) / KILLS * (whole.ended - whole.started))
+            if number % 4 == 1:  # start-up takes longest, and has least to lose
+                time.sleep(rng.uniform(0, measuring - whole.started))
+            else:
+                run.wait_until(log.read_text)
+                time.sleep(rng.uniform(0, whole.ended - measuring))
             workers, killed = workers_of(run.process.pid), time.monotonic()
         run.await_end_of_workers()
         after = stored(tmp_path)

@@ -80,6 +80,7 @@ def test_however_short_the_time_a_leader_that_the_emulator_rejects_does_not_win(
     result = amos.tune(DENSE, trials=10**6, time=0.01, **ON_A_MODEL)
     (rejected,) = [trial for trial in result.trials if trial.failure]
     assert result.verified and result.schedule != rejected.schedule
+    assert "longer than --time 0.01" in result.to_dict()["notes"][-1]
 
 
 def test_a_network_is_emulated_beside_its_search(emulations, tmp_path):
