@@ -34,6 +34,8 @@ MAY_RUN_CODE = {
     "runtime/_emulator/_translate.py",
     "runtime/_worker_main.py",
     "runtime/_worker_process.py",
+    "tuning/_ray/_cluster.py",
+    "tuning/_ray/_host.py",
 }
 
 
@@ -127,6 +129,7 @@ def test_a_name_stays_text_in_a_terminal(amos, tmp_path, capsys):
     name, shown = "[bold]:smile:\x1b]0;x\x07\u202e", "[bold]:smile:?]0;x??"
     (tmp_path / "a.csv").write_text(f"name,m,n,k\n{name},8,8,8\n")
     assert shown in amos("workloads", tmp_path / "a.csv").out
+    assert shown in amos("workloads", tmp_path / f"{name}.csv", status=2).err
     print_table([name], [[name]])
     print_facts([(name, name)])
     print_notes([name])

@@ -10,7 +10,9 @@ from typing import Any
 
 from ..core._errors import InputError
 from ..core._files import write_whole
+from ..core._limits import MOST_COMPARISON_BYTES
 from ..core._printable import spreadsheet_cell
+from ..core._reading import read_bytes
 from ..runtime._paths import cache_folder
 from ._statistics import with_statistics
 
@@ -27,12 +29,9 @@ def save_comparison(comparison: dict[str, Any], path: Path) -> None:
 
 def load_comparison(path: Path, baseline: str | None) -> dict[str, Any]:
     """The statistics are computed again from its runs."""
+    content = read_bytes(path, MOST_COMPARISON_BYTES, mend="`amos compare` writes the results")
     try:
-        stored = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(
-            f"cannot read {path}: {error.strerror}; `amos compare` writes the results"
-        ) from error
+        stored = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not JSON, or is cut short; `amos compare --out` writes the results"
@@ -54,7 +53,7 @@ def blaming(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error}); compare again") from error
 
 

@@ -23,6 +23,7 @@ from ._measured import MeasuredEvaluator
 from ._options import Narrowing
 from ._progress import progress_bar, say
 from ._sampling import spread_samples
+from ._workers._pool import NoWorkerLeft
 from ._workloads import Workload, build_generator
 
 LEAST_IN_FLIGHT = 16
@@ -156,6 +157,8 @@ class _Checker:
             for future in [future for future in self._verifying if future.done()]:
                 try:
                     outcome = future.result()
+                except NoWorkerLeft:
+                    raise  # which says nothing of the schedule
                 except AmosError as error:
                     outcome = Outcome(failure=Failure.CRASH, reason=str(error))
                 self._count(self._verifying.pop(future), outcome)

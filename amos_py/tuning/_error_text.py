@@ -4,11 +4,12 @@ import os
 import traceback
 
 from ..core._errors import AmosError
+from ..core._printable import printable
 
 
 def one_line(error: BaseException) -> str:
     """Our own errors explain themselves. Any other is a fault, and needs its type and place."""
-    text = " ".join(str(error).split())
+    text = printable(" ".join(str(error).split()))
     if isinstance(error, AmosError):
         return text
     frames = traceback.extract_tb(error.__traceback__)

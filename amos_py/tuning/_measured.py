@@ -8,9 +8,13 @@ from concurrent.futures import Future
 from ..core._space import Config
 from ..core._trial import LatencySource
 from ..hw_abstraction._devices import Device
+from ..operators._operator import Operator
+from ..runtime._discovery import Capacity, find_capacity
 from ..runtime._measurer import Measurer, Outcome
+from ..runtime._verifier import require_room
 from ..tensorization_phases import CUDAScheduleGenerator
 from ._evaluator import Evaluator, Finalist, build_failure, finished
+from ._options import Narrowing
 
 # Workers take seconds to start, so calls in one process share them. By GPU index.
 _measurers: dict[int, Measurer] = {}
@@ -53,6 +57,11 @@ class MeasuredEvaluator(Evaluator):
     def jobs(self) -> int:
         return self.measurer.jobs
 
+    def generator(self, operator: Operator, narrowing: Narrowing) -> CUDAScheduleGenerator:
+        if capacity := self._capacity():
+            require_room(operator, capacity.memory_bytes)
+        return super().generator(operator, narrowing)
+
     def submit(self, generator: CUDAScheduleGenerator, config: Config) -> Future[Outcome]:
         return self._submit(generator, config, timed=True)
 
@@ -80,6 +89,9 @@ class MeasuredEvaluator(Evaluator):
 
     def notes(self) -> list[str]:
         return []
+
+    def _capacity(self) -> Capacity | None:
+        return find_capacity(self._gpu_index)
 
     def _submit(self, generator: CUDAScheduleGenerator, config: Config, *, timed: bool) -> Future[Outcome]:
         try:

@@ -23,6 +23,7 @@ from ..tensorization_phases import CUDAScheduleGenerator
 from ._crew import Crew, HostedStrategy
 from ._evaluator import Evaluator, Finalist, trial_of, winner_of
 from ._family import lend
+from ._features import analytic_features
 from ._interpreter import search_settings
 from ._options import SearchOptions
 from ._proposer import Proposer
@@ -41,9 +42,10 @@ _RETIMING_FACTOR = 3  # a long kernel runs so many times as often in the finals 
 
 
 def find_analytic_picks(generator: CUDAScheduleGenerator, seed: int = 0) -> list[Config]:
-    """The analytic model's best schedules, fastest first."""
+    """The analytic model's best schedules, fastest first. No trial will follow, so they are annealed."""
+    features = analytic_features(generator, "analytic")
     strategy = make_strategy(
-        "auto", generator.space, seed=seed, features=generator.features, prior=generator.predict_us
+        "amos", generator.space, seed=seed, features=features, prior=generator.predict_us
     )
     return sorted(strategy.ask(MIN_BATCH), key=generator.predict_us)
 
@@ -81,7 +83,7 @@ class Search:
         self._passed_count = sum(not trial.failure for trial in self._trials.values())
         self._warnings: dict[str, None] = {}  # of its trials
         self._clock_origin = time.perf_counter() - run.elapsed_seconds()
-        is_plain = (options.strategy, options.prior) == ("auto", "analytic") and not options.settings
+        is_plain = (options.strategy, options.prior) == ("amos", "analytic") and not options.settings
         self._begins_with_analytic_picks = is_plain and not options.features and not self._trials
         self.analytic_picks: list[Config] | None = None  # where they are known already
         self.new_trials: list[Trial] = []

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..core._errors import AmosError, InputError
 from ..core._stage_timer import StageTimer, recording, stage
+from ..runtime._builders import default_jobs
 from ..search._records import Records, Stop
 from ..search.schedulers import find_scheduler
 from ..search.schedulers._scheduler import Task
@@ -100,7 +101,7 @@ class _Network:
 
     def set_up(self, workloads: Sequence[Workload], records: Records) -> None:
         if (jobs := self._evaluator.jobs) >= JOBS_TO_SPARE_A_CORE:
-            self._crew = Crew(jobs // _JOBS_PER_PROPOSER)
+            self._crew = Crew(min(jobs // _JOBS_PER_PROPOSER, default_jobs()))  # jobs may be a cluster's
         with progress_bar("set up", len(workloads), "workload", shown=self._progress) as bar, stage("set up"):
             for workload in workloads:
                 try:

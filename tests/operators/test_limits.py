@@ -13,6 +13,7 @@ from plans import generator_for
 from tvm import te
 
 import amos_py as amos
+from amos_py.comparison._file import load_comparison
 from amos_py.core import _limits as limits
 from amos_py.operators import from_te, parse_workload
 from amos_py.operators._reference_cuda import reference_program
@@ -126,6 +127,7 @@ def test_check_starts_on_the_first_row_before_it_builds_the_next(tmp_path, monke
         ("model.onnx", limits.MOST_ONNX_BYTES, amos.workloads),
         ("spaces.toml", limits.MOST_SPACE_LIST_BYTES, read_space_list),
         ("space.json.xz", limits.MOST_RECORDED_BYTES, recorded_file.load_space),
+        ("comparison.json", limits.MOST_COMPARISON_BYTES, lambda path: load_comparison(path, None)),
     ],
 )
 def test_an_outsize_file_is_refused_unread(tmp_path, name, most_bytes, read):
@@ -154,6 +156,17 @@ def test_a_saved_program_with_an_outsize_graph_is_refused(tmp_path):
         archive.filelist[0].file_size = limits.MOST_GRAPH_BYTES + 1
     with pytest.raises(amos.InputError, match="its graph holds more than 256 MiB"):
         amos.workloads(tmp_path / "model.pt2")
+
+
+def test_a_policy_that_expands_hugely_is_refused(tmp_path):
+    pytest.importorskip("torch")
+    from amos_py.search._pomo._weights import load_policy
+
+    with zipfile.ZipFile(tmp_path / "policy.npz", "w") as archive:
+        archive.writestr("words.npy", "")
+        archive.filelist[0].file_size = limits.MOST_POLICY_BYTES + 1
+    with pytest.raises(amos.InputError, match="more than 64 MiB"):
+        load_policy(tmp_path / "policy.npz")
 
 
 def test_onnx_functions_count_as_they_expand(tmp_path):

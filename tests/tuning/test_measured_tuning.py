@@ -7,7 +7,8 @@ import pytest
 
 import amos_py as amos
 from amos_py.core._trial import Failure
-from amos_py.tuning import _stored
+from amos_py.runtime._discovery import Capacity
+from amos_py.tuning import _measured, _stored
 
 DENSE = "dense:m=64,n=128,k=256"
 
@@ -77,6 +78,13 @@ def test_when_every_trial_fails_it_stops_early_with_the_commonest_cause(gpu):
     assert len(gpu.submitted) <= 64
     with pytest.raises(amos.InputError, match="tune it first"):
         amos.load(DENSE)
+
+
+def test_a_workload_past_the_cards_memory_is_refused_before_any_proposal(gpu, monkeypatch):
+    monkeypatch.setattr(_measured, "find_capacity", lambda index: Capacity(1 << 30, is_exclusive=False))
+    with pytest.raises(amos.InputError, match=r"and the card has 1\.0 GiB"):
+        amos.tune("dense:m=32768,n=32768,k=64")
+    assert gpu.submitted == []
 
 
 def test_with_no_trials_the_analytic_model_picks_and_falls_to_its_next_pick(gpu):

@@ -14,6 +14,7 @@ from amos_py.runtime._discovery import Capacity, find_capacity, find_gpu
 from amos_py.runtime._measurer import Measurer
 from amos_py.tuning import _device_choice
 from amos_py.tuning._workers import _local_cards
+from amos_py.tuning._workers._worker import WorkerLost
 
 BOTH = ["--device", "cuda:0,cuda:1", "--jobs", 5, "--json"]
 RANDOM = ["--strategy", "random", "--trials", 48]
@@ -89,6 +90,16 @@ def test_a_file_is_tuned_on_both(amos, cards, small_space, suite, scheduler, tri
 def test_check_uses_both(amos, cards, small_space):
     summary = amos("check", *small_space.flags, "--samples", 16, *BOTH)
     assert (summary["checked"], summary["wrong"]) == (16, 0) and all(card.submitted for card in cards)
+
+
+def test_check_blames_no_schedule_for_the_loss_of_every_worker(amos, cards, small_space):
+    def vanish(number):
+        raise WorkerLost("unplugged")
+
+    for card in cards:
+        card.trial_seconds, card.trial_failure = 0.5, vanish
+    error = amos("check", *small_space.flags, "--samples", 2, *BOTH, status=1)["error"]
+    assert "every worker has been lost" in error
 
 
 def test_a_problem_too_large_for_the_cards_is_refused_as_on_one(amos, cards, small_space, monkeypatch):

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 
 from ...core._errors import InputError
+from ...core._limits import MOST_POLICY_BYTES
+from ...core._reading import require_size
 from ._policy import Policy
 
 FORMAT_VERSION = 1  # raise it when the network, or what it is told of an instance, changes
@@ -24,13 +26,17 @@ def save_policy(policy: Policy, path: Path) -> None:
 def load_policy(path: Path) -> Policy:
     try:
         with path.open("rb") as file:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            require_size(str(path), sum(each.file_size for each in archive.zip.infolist()), MOST_POLICY_BYTES)
+            arrays = dict(archive)
         version = int(arrays.pop("format_version"))
         if version == FORMAT_VERSION:
             policy = Policy(arrays.pop("words").tolist())
             weights = {name: np.asarray_chkfinite(array, np.float32) for name, array in arrays.items()}
             policy.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
             return policy
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"cannot read the policy {path}: {error.strerror}") from error
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, RuntimeError) as error:

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 
 from ...core._space import Config
 from ...recorded._space import RecordedSpace
+from ...runtime._discovery import Capacity
 from ...runtime._outcome import Outcome
 from ...tensorization_phases import CUDAScheduleGenerator
 from .._evaluator import Finalist
@@ -49,6 +50,9 @@ class PooledMeasuredEvaluator(MeasuredEvaluator):
 
     def notes(self) -> list[str]:
         return [*super().notes(), *self._notes.lines]
+
+    def _capacity(self) -> Capacity | None:
+        return self._card.capacity
 
 
 class PooledReplayEvaluator(ReplayEvaluator):

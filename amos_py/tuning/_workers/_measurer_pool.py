@@ -14,7 +14,7 @@ from ...hw_abstraction._devices import Device
 from ...operators._operator import Operator
 from ...runtime._discovery import Capacity
 from ...runtime._outcome import Comparison, Outcome
-from ...runtime._room import require_room
+from ...runtime._verifier import require_room
 from ._pool import WorkerPool
 from ._worker import LocalWorker, Worker
 
@@ -42,7 +42,8 @@ class MeasurerPool:
         self._built_by: weakref.WeakKeyDictionary[Any, Worker] = weakref.WeakKeyDictionary()
 
     def submit(self, operator: Operator, plan: Any, *, timed: bool = True) -> Future[Outcome]:
-        require_room(operator, self._card.capacity)
+        if self._card.capacity:
+            require_room(operator, self._card.capacity.memory_bytes)
         builder = self._built_by.pop(plan, None)
         return self._pool.submit(operator, operator, plan, preferred=builder, timed=timed)
 
