@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from .. import __version__
+from ..core._extras import install_hint
 from ..runtime import _compiler, _discovery
 from ..runtime._paths import cache_folder
 from ..tuning._error_text import one_line
@@ -67,7 +68,7 @@ def _pytorch() -> Finding:
     try:
         version = importlib.metadata.version("torch")
     except importlib.metadata.PackageNotFoundError:
-        return ABSENT, "`pomo`, `lstm` and the vendor's times need it; run `pip install 'amos-py[torch]'`"
+        return ABSENT, f"`pomo`, `lstm` and the vendor's times need it; {install_hint('torch')}"
     if version.endswith("+cpu"):
         return ABSENT, f"{version} has no CUDA, which the vendor's times in `amos bench` need"
     return OK, version

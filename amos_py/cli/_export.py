@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from ..core._extras import install_hint
 from . import _flags as flags
 from ._reply import Reply
 
@@ -47,6 +48,7 @@ def export(
     kernel = _api.load(workload, device=device, db=db, **request)
     source, header = _export.export(kernel, out, name=name)
     evaluator = choose_evaluator(device)
+    nvcc = _export.find_nvcc()
     exported = {
         "workload": kernel.operator.name,
         "dtype": kernel.operator.dtype,
@@ -55,6 +57,7 @@ def export(
         "name": source.stem,
         "source": str(source),
         "header": str(header),
-        "build": ["nvcc", _export.nvcc_flag(kernel.program.arch), "-c", str(source)],
+        "build": [nvcc or "nvcc", _export.nvcc_flag(kernel.program.arch), "-c", str(source)],
+        "notes": [] if nvcc else [f"No nvcc was found; use a CUDA toolkit's, or {install_hint('nvcc')}."],
     }
     return Reply(exported, print_export)

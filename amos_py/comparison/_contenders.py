@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core._errors import InputError
+from ..core._extras import install_hint
 from ..search import STRATEGIES, EntryGenerator, make_strategy
 from ..tensorization_phases import CUDAScheduleGenerator
 from ..tuning._features import analytic_features
@@ -37,7 +38,7 @@ def choose_contenders(labels: Sequence[str]) -> tuple[list[Contender], list[str]
     left_out = [each.label for each in contenders if each.strategy in _NEED_TORCH]
     if not left_out or importlib.util.find_spec("torch"):
         return contenders, []
-    note = f"Left out for want of PyTorch: {', '.join(left_out)}; `pip install 'amos-py[torch]'` brings it."
+    note = f"Left out for want of PyTorch: {', '.join(left_out)}; {install_hint('torch')}."
     if len(left_out) == len(contenders):
         raise InputError(note)
     return [each for each in contenders if each.label not in left_out], [note]

@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 
 from ..core._errors import AmosError
+from ..core._extras import install_hint
 
 try:
     import torch
 except ImportError as error:
-    raise AmosError("the back end needs PyTorch; run `pip install 'amos-py[torch]'`") from error
+    raise AmosError(f"the back end needs PyTorch; {install_hint('torch')}") from error
 from torch._dynamo.backends.common import aot_autograd
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 

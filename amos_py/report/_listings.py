@@ -160,6 +160,7 @@ def print_export(exported: dict[str, Any]) -> None:
             ("verified", verifier),
         ]
     )
+    print_notes(exported["notes"])
 
 
 def print_diagnosis(diagnosis: dict[str, Any]) -> None:

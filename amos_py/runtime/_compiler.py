@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core._errors import AmosError, InputError
+from ..core._extras import install_hint
 from ..core._stage_timer import stage
 from ._disk_cache import DiskCache
 from ._paths import cache_folder
 
-INSTALL_HINT = "run `pip install 'amos-py[cu13]'`, or `pip install 'amos-py[cu12]'` for a CUDA 12 driver"
+INSTALL_HINT = f"{install_hint('cu13')}, or for a CUDA 12 driver or a V100 {install_hint('cu12')}"
 # With both installed, NVRTC 13 is the one that loads.
-CUDA_12_HINT = "run `pip uninstall nvidia-cuda-nvrtc && pip install 'amos-py[cu12]'`"
+CUDA_12_HINT = install_hint("cu12", replacing="nvidia-cuda-nvrtc")
 CACHE_LIMIT_BYTES = 512 << 20
 
 
@@ -55,7 +56,7 @@ def require_arch(arch: str) -> None:
         raise InputError(f"{arch!r} is no GPU architecture; write it as in sm_80 or sm_90a")
     if int(match[1]) not in supported:
         major, minor = nvrtc_version()
-        mend = CUDA_12_HINT if int(match[1]) < min(supported) else "run `pip install -U 'amos-py[cu13]'`"
+        mend = CUDA_12_HINT if int(match[1]) < min(supported) else install_hint("cu13", upgrade=True)
         raise InputError(f"NVRTC {major}.{minor} cannot compile for {arch}; {mend}")
 
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 from string import Template
@@ -51,6 +53,13 @@ def export_paths(folder: str | os.PathLike[str], name: str) -> list[Path]:
         if os.path.lexists(path) and not _is_ours(path):
             raise InputError(f"{path} exists, and no export wrote it; move it, or give another --name")
     return paths
+
+
+def find_nvcc() -> str | None:
+    """As a shell would name it. The extra `nvcc` does not put its compiler on the path."""
+    if shutil.which("nvcc"):
+        return "nvcc"
+    return shutil.which("nvcc", path=Path(sysconfig.get_path("purelib"), "nvidia/cu13/bin"))
 
 
 def nvcc_flag(arch: str) -> str:

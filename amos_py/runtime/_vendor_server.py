@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..core._dtypes import TYPES
+from ..core._extras import install_hint
 from ..core._tensor import Tensor
 from ..operators._operator import Operator
 from ._disturbance import unsteadiness
@@ -32,7 +33,7 @@ class VendorServer:
         try:
             import torch
         except (ImportError, OSError) as error:
-            self._absence = f"PyTorch cannot be imported ({error}); run `pip install 'amos-py[torch]'`"
+            self._absence = f"PyTorch cannot be imported ({error}); {install_hint('torch')}"
         else:
             if torch.cuda.is_available():
                 self._torch = torch

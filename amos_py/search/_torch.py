@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..core._errors import InputError
+from ..core._extras import install_hint
 
 
 def require_torch(user: str) -> None:
@@ -12,7 +13,7 @@ def require_torch(user: str) -> None:
         importlib.import_module("torch")
     except (ImportError, OSError) as error:
         raise InputError(
-            f"{user} needs PyTorch, which cannot be imported ({error}); run `pip install 'amos-py[torch]'`"
+            f"{user} needs PyTorch, which cannot be imported ({error}); {install_hint('torch')}"
         ) from error
 
 

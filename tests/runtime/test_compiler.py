@@ -71,7 +71,7 @@ def test_an_arch_that_nvrtc_dropped_names_the_other_extra():
 
 def test_missing_nvrtc_names_the_install_command(monkeypatch):
     monkeypatch.setattr(_compiler, "_find_nvrtc", lambda: None)
-    with pytest.raises(AmosError, match=r"pip install 'amos-py\[cu13\]'"):
+    with pytest.raises(AmosError, match=r"amos-py\[cu13\] with `.* pip install .*nvrtc"):
         compile_source("", "sm_80")
 
 

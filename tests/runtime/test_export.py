@@ -3,8 +3,8 @@ import os
 import re
 import shutil
 import subprocess
-import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from plans import plainest_plan
@@ -12,7 +12,8 @@ from plans import plainest_plan
 import amos_py as amos
 from amos_py.cli import main
 from amos_py.core._program import TensorMap
-from amos_py.runtime._export import nvcc_flag
+from amos_py.runtime import _export
+from amos_py.runtime._export import find_nvcc, nvcc_flag
 from amos_py.tensorization_phases._lowering import generate
 
 STAND_IN = Path(__file__).with_name("cuda_stand_in.cpp")
@@ -42,8 +43,7 @@ int main(void) {
 
 @pytest.fixture
 def nvcc():
-    from_pip = Path(sysconfig.get_path("purelib"), "nvidia/cu13/bin")
-    found = shutil.which("nvcc") or shutil.which("nvcc", path=from_pip)
+    found = shutil.which(find_nvcc() or "nvcc")
     if not found and not os.environ.get("CI"):
         pytest.skip("needs nvcc, from a CUDA toolkit or the nvcc extra")
     assert found
@@ -130,3 +130,16 @@ def test_the_command_exports_from_the_records_and_spares_other_files(tmp_path, c
     assert "code=sm_80" in exported["build"][1]
     Path(exported["header"]).write_text("mine")
     assert export()[0] == 2 and Path(exported["header"]).read_text() == "mine"
+
+
+def test_the_command_names_the_compiler_of_the_extra_or_how_to_get_it(amos, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(_export, "sysconfig", SimpleNamespace(get_path=lambda _: tmp_path))
+    command = ["export", "dense:m=16,n=16,k=16", "--device", "model:a100", "--out", tmp_path]
+    assert "add amos-py[nvcc] with `" in amos(*command, "--trials", 1).out
+
+    from_pip = tmp_path / "nvidia/cu13/bin/nvcc"
+    from_pip.parent.mkdir(parents=True)
+    from_pip.touch(0o755)
+    exported = amos(*command, "--json")
+    assert (exported["build"][0], exported["notes"]) == (str(from_pip), [])

@@ -159,5 +159,5 @@ def test_a_bad_policy_file_is_refused(tmp_path, changes, message):
 @pytest.mark.parametrize(("name", "cost_model"), [("pomo", None), ("pomo-heron", None), ("amos", "lstm")])
 def test_without_torch_the_error_names_the_install_command(monkeypatch, name, cost_model):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r"needs PyTorch.*pip install 'amos-py\[torch\]'"):
+    with pytest.raises(InputError, match=r"needs PyTorch.*pip install 'torch>="):
         make(name, make_space(), cost_model=cost_model)

@@ -152,7 +152,7 @@ def test_only_ray_needs_ray():
         "assert main(['--help']) == 0; sys.exit(main(['tune', 'dense:m=8,n=8,k=8', '--ray', 'local']))"
     )
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert ran.returncode == 2 and "pip install 'amos-py[ray]'" in ran.stderr
+    assert ran.returncode == 2 and "pip install 'ray>=" in ran.stderr
 
 
 @pytest.mark.gpu

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...core._dtypes import DEFAULT_DTYPE
 from ...core._errors import AmosError, InputError
+from ...core._extras import install_hint
 from .._types import operand_type, suggestion
 from ._built_in import BUILT_IN, built_in_name, read_built_in
 from ._network import Dims, Network
@@ -58,7 +59,7 @@ def read_network(
 
 def _require_extra(package: str, what: str) -> None:
     if importlib.util.find_spec(package) is None:
-        raise AmosError(f"reading {what} needs {package}; run `pip install 'amos-py[{package}]'`")
+        raise AmosError(f"reading {what} needs {package}; {install_hint(package)}")
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from typing import Any
 import cloudpickle
 
 from ...core._errors import AmosError, InputError
+from ...core._extras import install_hint
 from ...recorded._space import RecordedSpace
 from ...runtime._builders import default_jobs
 from ...runtime._discovery import find_capacity, find_gpu
@@ -40,7 +41,7 @@ def checked_address(text: object) -> str:
     elif not _host_and_port(address):
         raise InputError(f"--ray {text!r} is no address; give HOST:PORT of the cluster's head, auto or local")
     if importlib.util.find_spec("ray") is None:
-        raise InputError("--ray needs Ray, which is not installed; run `pip install 'amos-py[ray]'`")
+        raise InputError(f"--ray needs Ray, which is not installed; {install_hint('ray')}")
     return address
 
 

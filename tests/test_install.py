@@ -1,10 +1,14 @@
 """What a user installs. `tools/check_install.py` goes on to use it in fresh environments."""
 
+import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
+
+from amos_py.core._extras import REQUIREMENTS, install_hint
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,3 +24,12 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(tmp_path):
         assert any(name.endswith("/LICENSE") for name in wheel.namelist())
     assert packed == {str(path.relative_to(copy)) for path in (copy / "amos_py").rglob("*") if path.is_file()}
     assert {"amos_py/search/_pomo/policy.npz", "amos_py/recorded/spaces/conv.json.xz"} <= packed
+
+
+def test_a_hint_installs_what_its_extra_declares_and_asks_no_index_for_us():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert set(REQUIREMENTS) == set(extras) - {"dev"}
+    for extra in REQUIREMENTS:
+        command = install_hint(extra).split("`")[1].rpartition("&&")[2]
+        declared = [line.partition(";")[0] for line in extras[extra]]
+        assert shlex.split(command) == [sys.executable, "-m", "pip", "install", *declared]

@@ -1,0 +1,28 @@
+"""How to install an extra afterwards."""
+
+import shlex
+import sys
+from importlib.machinery import PathFinder
+
+# As in pyproject.toml, which an installed package does not have at hand.
+REQUIREMENTS = {
+    "cu13": ["cuda-bindings>=13,<14", "cuda-pathfinder>=1.1", "nvidia-cuda-nvrtc>=13,<14"],
+    "cu12": ["cuda-bindings>=12.9,<13", "cuda-pathfinder>=1.1", "nvidia-cuda-nvrtc-cu12>=12.4,<13"],
+    "nvcc": ["cuda-toolkit[cccl,crt,cudart,nvcc,nvvm]==13.0.*"],
+    "onnx": ["onnx>=1.17", "protobuf"],
+    "ray": ["ray>=2.61,<2.62"],
+    "torch": ["torch>=2.6"],
+}
+
+
+def install_hint(extra: str, *, upgrade: bool = False, replacing: str | None = None) -> str:
+    """The command names this interpreter, since `pip` may be another's, and the libraries themselves.
+
+    We are on no public index, so asking one for amos-py could bring a stranger's package.
+    """
+    pip = [sys.executable, "-m", "pip"]
+    commands = [] if PathFinder.find_spec("pip") else [[sys.executable, "-m", "ensurepip"]]
+    if replacing:
+        commands.append([*pip, "uninstall", "-y", replacing])
+    commands.append([*pip, "install", *(["-U"] if upgrade else []), *REQUIREMENTS[extra]])
+    return f"add amos-py[{extra}] with `{' && '.join(map(shlex.join, commands))}`"
