@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 from ..core._tensor import Tensor
 
-ARITHMETIC = ("add", "sub", "mul", "div", "floordiv", "floormod", "min", "max", "xor")  # div is of floats
 LOGIC = ("lt", "le", "eq", "ne", "and", "or", "not")
 FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "abs")
 
@@ -42,7 +41,9 @@ class Cast:
 
 @dataclass(frozen=True)
 class Apply:
-    """`op` is one of ARITHMETIC, LOGIC or FUNCTIONS, or "select", which evaluates only the branch taken."""
+    """`op` is add, sub, mul, div (of floats), floordiv, floormod, min, max or xor; one of LOGIC or FUNCTIONS;
+    or select, which evaluates only the branch taken.
+    """
 
     op: str
     args: tuple[Expr, ...]
