@@ -19,7 +19,8 @@ import tempfile
 import time
 from pathlib import Path
 
-GIT_URL = f"git+{Path(__file__).resolve().parents[1].as_uri()}"
+# The pip that comes with Python 3.11 refuses `name @ URL` unless the URL has a host.
+GIT_URL = Path(__file__).resolve().parents[1].as_uri().replace("file://", "git+file://localhost")
 NVRTC_OF_EXTRA = {"none": "absent", "cu13": "ok 13.", "cu12": "ok 12."}
 HELP_LIMIT_SECONDS = 0.5
 DENSE = "dense:m=32,n=64,k=128"
