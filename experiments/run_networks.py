@@ -13,7 +13,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
+try:
+    import torch
+except ImportError:
+    from amos_py.core._extras import install_hint
+
+    raise SystemExit(f"run_networks: it needs PyTorch; {install_hint('torch')}") from None
 from _common import ACCENT, OURS, VENDOR, Study, make_parser, markdown_table, plain, run_experiment
 from _models import Bert, resnet
 from matplotlib.figure import Figure
