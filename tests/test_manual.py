@@ -15,7 +15,7 @@ from amos_py.operators._importers._built_in import BUILT_IN
 from amos_py.tuning import _device_choice
 
 COMMANDS = typer.main.get_command(app).commands
-NEEDS_A_GPU = re.compile(r"^(bench|profile-kernel) |--device cuda|--ray ")
+NEEDS_A_GPU = re.compile(r"^(bench|profile-kernel) |\.bench\(|\bcuda[:(']|\bray\b")
 # TVM takes half a minute to load MetaSchedule's rules, and a list of spaces holds thousands of points.
 TOO_LONG = re.compile(r"metaschedule|^record \S+\.toml")
 SMALL_BUDGETS = {
@@ -52,7 +52,8 @@ def commands_to_run(page):
 
 
 def statements_to_run(page):
-    return [] if page.stem in GUIDES else ast.parse("\n".join(blocks(page, "python"))).body
+    statements = [] if page.stem in GUIDES else ast.parse("\n".join(blocks(page, "python"))).body
+    return [statement for statement in statements if not NEEDS_A_GPU.search(ast.unparse(statement))]
 
 
 @pytest.fixture
