@@ -85,7 +85,7 @@ def test_kill_9_loses_no_finished_trial_and_leaves_no_worker(tmp_path, record_pr
         trials = len(stored(tmp_path)) + 48
         return Tune(STAND_IN, tmp_path, *QUICK, "--jobs", 2, "--trials", trials)
 
-    rng, log = random.Random(0), tmp_path / "measured"
+    rng, log, finals = random.Random(0), tmp_path / "measured", tmp_path / "finals"
     with start() as whole:
         whole.wait_until(log.exists)
         measuring = time.monotonic()
@@ -94,12 +94,15 @@ def test_kill_9_loses_no_finished_trial_and_leaves_no_worker(tmp_path, record_pr
     for number in range(KILLS):
         before = stored(tmp_path)
         log.write_text("")
+        finals.unlink(missing_ok=True)
         with start() as run:
             if number % 4 == 1:  # start-up takes longest, and has least to lose
-                time.sleep(rng.uniform(0, measuring - whole.started))
-            else:
-                run.wait_until(log.read_text)
-                time.sleep(rng.uniform(0, whole.ended - measuring))
+                moment = run.started + rng.uniform(0, measuring - whole.started)
+                run.wait_until(lambda due=moment: time.monotonic() > due or log.read_text())
+            else:  # by its progress, since the clock would miss a run on a machine whose load changes
+                count = rng.randint(1, 56)
+                run.wait_until(lambda due=count: log.read_text().count("\n") >= due or finals.exists())
+                time.sleep(rng.uniform(0, 0.05))
             workers, killed = workers_of(run.process.pid), time.monotonic()
         run.await_end_of_workers()
         after = stored(tmp_path)
