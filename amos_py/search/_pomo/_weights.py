@@ -27,6 +27,7 @@ def load_policy(path: Path) -> Policy:
     try:
         with path.open("rb") as file:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            assert archive.zip is not None  # until it is closed
             require_size(str(path), sum(each.file_size for each in archive.zip.infolist()), MOST_POLICY_BYTES)
             arrays = dict(archive)
         version = int(arrays.pop("format_version"))
