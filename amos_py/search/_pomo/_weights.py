@@ -27,7 +27,8 @@ def load_policy(path: Path) -> Policy:
     try:
         with path.open("rb") as file:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            require_size(str(path), sum(each.file_size for each in archive.zip.infolist()), MOST_POLICY_BYTES)
+            members = archive.zip.infolist() if archive.zip else []
+            require_size(str(path), sum(each.file_size for each in members), MOST_POLICY_BYTES)
             arrays = dict(archive)
         version = int(arrays.pop("format_version"))
         if version == FORMAT_VERSION:
