@@ -100,6 +100,9 @@ def study(flags: argparse.Namespace) -> Study:
     workload = "dense:m={},n={},k={}".format(*flags.shape)
     with tempfile.TemporaryDirectory() as folder:
         theirs = run_metaschedule(flags, f"sm_{tvm.cuda().compute_version.replace('.', '')}", folder)
+        print(f"MetaSchedule: {theirs}", file=sys.stderr, flush=True)
+        if theirs["latency_us"] is None:
+            sys.exit("against_metaschedule: none of MetaSchedule's candidates ran")
         os.environ["AMOS_CACHE_DIR"] = folder  # no records, and no compiled kernels
         result = amos.tune(workload, device="cuda:0", trials=UNLIMITED_TRIALS, time=theirs["seconds"])
     ours = {"seconds": result.seconds, "trials": len(result.trials), "latency_us": result.latency_us}

@@ -6,6 +6,7 @@ from tvm import te
 
 from amos_py import InputError
 from amos_py.hw_abstraction._devices import MODELS
+from amos_py.hw_abstraction._occupancy import register_limit
 from amos_py.operators import from_te
 from amos_py.runtime._compiler import compile_source, nvrtc_available
 from amos_py.runtime._emulator import verify
@@ -270,3 +271,27 @@ def test_the_space_holds_amos_published_schedules(layout, knobs, blocks, accumul
     assert verify(plan) is None
     if nvrtc_available():
         assert compile_source(generate(plan).source, "sm_90a").cubin
+
+
+@pytest.mark.nvrtc
+def test_fp64_products_get_the_registers_that_ptxas_demands():
+    knobs = {"intrinsic": "mma_fp64_fp64", "shape": "16x8x4", "producers": 4, "persistent": 1, "stages": 2}
+    plan = plainest_plan("dense:m=2048,n=2048,k=16", "fp64", **knobs)
+    assert register_limit(plan.device, plan.threads * plan.resident_blocks) < 64
+    assert compile_source(generate(plan).source, plan.device.arch).cubin
+
+
+@pytest.mark.nvrtc
+def test_gathered_bits_do_not_spill():
+    workload = "conv2d_transpose:n=8,c=80,h=19,w=16,k=112,r=3,s=3,stride=1x3,dilation=2,groups=4,combine=xor"
+    tile = {
+        "mapping": "i=n,p j=k k=s,c",
+        "frags_m": 3,
+        "warps_n": 2,
+        "frags_n": 2,
+        "tile_k": 256,
+        "warps_k": 2,
+    }
+    plan = plainest_plan(workload, "bin1", **tile, swap=1, phases=0, inline_b=0, vector_bytes=4, unroll=2)
+    assert plan.resident_blocks > 5
+    assert compile_source(generate(plan).source, plan.device.arch).spill_bytes == 0

@@ -10,6 +10,7 @@ import tvm
 
 from ...core._builder import BuiltKernel
 from ...core._program import Program, Scratch
+from ...hw_abstraction._occupancy import register_limit
 from .._plan import Plan
 from ._block import Block
 from ._cooperative import cooperative
@@ -32,6 +33,8 @@ _SOURCE_ONLY = "TVM_COMPILE_FORCE_FALLBACK"
 _environment_lock = threading.Lock()
 _KERNEL_START = 'extern "C" __global__'
 
+_LEAST_FP64_REGISTERS = 64  # with fewer, ptxas refuses mma.sync's shapes of 16 rows
+
 
 @dataclass(frozen=True)
 class Lowered:
@@ -51,8 +54,19 @@ def lower(plan: Plan) -> Lowered:
         scratch += [Scratch(PARTIAL_SUMS, plan.partial_bytes), Scratch(ARRIVALS, 4 * plan.tiles, zeroed=True)]
     block = Block(plan)
     (specialised if plan.schedule.producers else cooperative)(block)
-    kernels.append(block.builder.finish(plan.regions, plan.cluster_blocks, plan.resident_blocks))
+    kernels.append(block.builder.finish(plan.regions, plan.cluster_blocks, _promised_blocks(plan)))
     return Lowered(tuple(kernels), tuple(scratch))
+
+
+def _promised_blocks(plan: Plan) -> int:
+    """How many blocks the compiler must fit on an SM, which bounds a thread's registers."""
+    # The plan's estimate leaves out the addresses behind each word of gathered bits. Such a kernel then
+    # spills heavily, and from ptxas 13.0 one came out wrong, unless it was compiled with -O0.
+    if any(operand.gathered_elements and operand.tile.bits < 8 for operand in plan.operands):
+        return 1
+    least = _LEAST_FP64_REGISTERS if plan.intrinsic.dag.dtype == "fp64" else 0
+    counts = range(plan.resident_blocks, 0, -1)
+    return next(count for count in counts if register_limit(plan.device, plan.threads * count) >= least)
 
 
 def script(plan: Plan) -> str:

@@ -2,6 +2,7 @@
 
 from ...core._scalar import Condition, Index, all_of, below, equal, select
 from ...hw_abstraction._machine import Engine
+from ...hw_abstraction._occupancy import WARP_THREADS
 from ...hw_abstraction.cuda import _synchronization as sync
 from ...hw_abstraction.cuda._memory import PEER_ADDRESS
 from ._accumulators import Accumulators
@@ -18,6 +19,15 @@ class _Ring:
     def __init__(self, block: Block) -> None:
         self._block = block
         self._stages = block.plan.schedule.stages
+        # Racecheck does not follow a __syncwarp that one lane's arrival passes on. So where it sees both the
+        # threads' stores and ldmatrix's loads, every lane arrives.
+        is_seen = block.plan.schedule.producers > 1 and not block.plan.intrinsic.dag.is_asynchronous
+        self.arriving_lanes = WARP_THREADS if is_seen else 1
+
+    def arrive(self, barrier: Index) -> None:
+        """For the whole warp, whose lanes have met."""
+        with self._block.builder.when(self.arriving_lanes > 1 or equal(self._block.lane, 0)):
+            self._block.builder.call(sync.MBARRIER_ARRIVE, barrier)
 
     def place(self, tile: Tile, step: Index) -> tuple[Index, Index]:
         """The stage of a step, and the parity of its phase."""
@@ -48,8 +58,7 @@ class _Ring:
             return
         empty = self.empty(self.place(tile, step)[0])
         if peers == 1:
-            with builder.when(equal(block.lane, 0)):
-                builder.call(sync.MBARRIER_ARRIVE, empty)
+            self.arrive(empty)
             return
         # An arrival that nobody waits for could reach a block that has ended.
         with builder.when(all_of(block.lane < peers, self.is_refilled(tile, step))):
@@ -89,7 +98,7 @@ class _Pipeline:
         arrivals = (
             bool(self._boxes)
             + bool(self._copiers) * plan.loader_threads
-            + bool(self._holders) * plan.schedule.producers
+            + bool(self._holders) * plan.schedule.producers * ring.arriving_lanes
         )
         with (
             builder.when(equal(block.warp, plan.consumer_warps)),
@@ -100,9 +109,8 @@ class _Pipeline:
             with builder.loop("stage", plan.schedule.stages) as stage:
                 builder.call(sync.MBARRIER_INIT, ring.full(stage), arrivals)
                 if ring.wraps:
-                    builder.call(
-                        sync.MBARRIER_INIT, ring.empty(stage), plan.consumer_warps * plan.multicast_blocks
-                    )
+                    readers = plan.consumer_warps * ring.arriving_lanes * plan.multicast_blocks
+                    builder.call(sync.MBARRIER_INIT, ring.empty(stage), readers)
             builder.call(sync.MBARRIER_PUBLISH)
         if plan.multicast_blocks > 1:
             builder.call(sync.CLUSTER_ARRIVE_RELAXED)
@@ -140,8 +148,7 @@ class _Pipeline:
                 if plan.intrinsic.dag.is_asynchronous:
                     builder.call(sync.FENCE_PROXY)
                 builder.call(sync.SYNC_WARP)
-                with builder.when(equal(block.lane, 0)):
-                    builder.call(sync.MBARRIER_ARRIVE, full)
+                ring.arrive(full)
         if self._copiers:  # a thread must not end before its copies have
             builder.call(sync.commit(Engine.COPY))
             builder.call(sync.wait(Engine.COPY, 0))
