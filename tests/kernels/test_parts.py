@@ -294,4 +294,4 @@ def test_gathered_bits_do_not_spill():
     }
     plan = plainest_plan(workload, "bin1", **tile, swap=1, phases=0, inline_b=0, vector_bytes=4, unroll=2)
     assert plan.resident_blocks > 5
-    assert compile_source(generate(plan).source, plan.device.arch).spill_bytes == 0
+    assert compile_source(generate(plan).source, plan.device.arch).resources["amos_main"].spill_bytes == 0
