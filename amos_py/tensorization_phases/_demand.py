@@ -134,7 +134,8 @@ class _Source(NamedTuple):
 def _source(access: Access | None) -> _Source:
     if access is None:
         return _Source()
-    return _Source(access.tensor.size, access.tensor.size_bytes, access.zero_padded, len(access.conditions))
+    is_packed = access.zero_padded  # only a pack's rows are
+    return _Source(access.tensor.size, access.tensor.size_bytes, is_packed, len(access.conditions))
 
 
 def _padded_conflicts(bits: int, pitch_bytes: int) -> int:
