@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 from ..core._errors import InputError
@@ -17,6 +18,7 @@ from ._device_choice import choose_evaluator, open_evaluator
 from ._measured import MeasuredEvaluator
 from ._options import DEFAULT_SAMPLES, DEFAULT_TRIALS, FilePath, Fixes, SearchOptions, narrow, require_integer
 from ._result import TuneResult
+from ._start_up import command_clock
 from ._stored import records_path, require_winner, stored_kernel
 from ._tune import tune_one
 from ._tune_shared import tune_shared
@@ -65,10 +67,10 @@ def tune(
     options = SearchOptions(
         trials, time, strategy, settings, prior, seed, fresh, narrowing, features, cost_model
     )
-    timer = StageTimer() if profile else None
+    timer, started = StageTimer() if profile else None, perf_counter()
     with open_evaluator(device, jobs, ray) as evaluator, Records(records_path(db)) as records:
         request = Workload(workload, dtype, accumulate, out_dtype, inputs)
-        result = tune_one(request, evaluator, records, options, timer, progress=progress)
+        result = tune_one(request, evaluator, records, options, timer, progress=progress, started=started)
     return replace(result, profile=as_data(timer.stages)) if timer else result
 
 
@@ -110,7 +112,7 @@ def tune_network(
     options = SearchOptions(
         trials, time, strategy, settings, prior, seed, fresh, narrowing, features, cost_model, scheduler
     )
-    with open_evaluator(device, jobs, ray) as evaluator:
+    with command_clock(), open_evaluator(device, jobs, ray) as evaluator:
         summary = tune_shared(workloads, evaluator, options, db, progress=progress)
     if summary["interrupted"]:
         raise KeyboardInterrupt

@@ -14,17 +14,18 @@ Result = TypeVar("Result")
 
 
 class EmulatorPool:
-    """Workers start as they are needed. With one job there is none: the work is done in `submit`."""
+    """Workers start as they are needed. With one job, and if it `may_block`, `submit` does the work itself."""
 
-    def __init__(self, jobs: int | None) -> None:
-        self._jobs = jobs or usable_cores()
-        self._threads = ThreadPoolExecutor(self._jobs, "amos-emulator")
+    def __init__(self, jobs: int | None, *, may_block: bool = True) -> None:
+        jobs = jobs or usable_cores()
+        self._has_workers = jobs > 1 or not may_block
+        self._threads = ThreadPoolExecutor(jobs, "amos-emulator")
         self._workers: dict[int, WorkerProcess] = {}  # by thread
         self._lock = threading.Lock()
         self._is_closed = False
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        if self._jobs > 1:
+        if self._has_workers:
             return self._threads.submit(self._call_in_worker, function, *arguments)
         future: Future[Result] = Future()
         future.set_result(function(*arguments))

@@ -84,6 +84,8 @@ class Tuning:
         limit = self._limit = time_limit([self], started, self._options.seconds, self._evaluator)
         try:
             stopped_by = self._advance(search, limit, progress, when_idle)
+            if stopped_by == Stop.TIME and (winner := self._standing_winner()):
+                return self._result(winner, started)  # hurried finals must not replace full ones
             finals_started = time.perf_counter()
             limit.await_early_finals()
             return self._result(self._hold_finals(stopped_by, limit.seconds_left, finals_started), started)
@@ -104,10 +106,14 @@ class Tuning:
         return self._result(winner, now - self.own_seconds)
 
     def best_so_far(self) -> TuneResult | None:
-        """There is no time for finals, so the leader is stored only if its trial has verified it."""
+        """There is no time for finals, so a kernel is stored only if it has been verified already."""
         started = time.perf_counter() - self.own_seconds
         if winner := self._standing_winner():
             return self._result(winner, started)
+        if self._early_finals and (passed := self._early_finals.winner):
+            passed = replace(passed, stopped_by=Stop.INTERRUPT, warnings=())
+            self._run.add_winner(passed)
+            return self._result(passed, started)
         leader = self.search.leader_as_winner(self.operator, self._stored_winner)
         is_verified = self._evaluator.verifies_trials
         if leader is None:

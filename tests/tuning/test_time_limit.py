@@ -1,9 +1,12 @@
 import json
+import sqlite3
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import closing
 
 import pytest
+from plans import generator_for
 
 import amos_py as amos
 from amos_py.cli import main
@@ -11,6 +14,7 @@ from amos_py.core._program import Program
 from amos_py.core._trial import Failure
 from amos_py.runtime._outcome import Outcome
 from amos_py.tuning import _device_choice
+from amos_py.tuning._early_finals import EarlyFinals
 from amos_py.tuning._predicted import PredictedEvaluator
 
 DENSE = "dense:m=64,n=128,k=256"
@@ -97,3 +101,41 @@ def test_a_winner_from_the_emulators_worker_computes_and_brings_its_stages():
     assert ("emulator workers", "verify") in {
         (row["recording"], row["name"]) for row in result.profile["stages"]
     }
+
+
+def test_a_python_calls_start_up_counts(gpu, monkeypatch):
+    amos.tune(DENSE, trials=1, **QUICK)
+    find_gpu = _device_choice.find_gpu
+    monkeypatch.setattr(_device_choice, "find_gpu", lambda index: time.sleep(1) or find_gpu(index))
+    assert amos.tune(DENSE, trials=2, **QUICK).seconds > 1
+
+
+def test_a_sitting_with_no_time_for_a_trial_keeps_the_winner(gpu, tmp_path):
+    db = tmp_path / "records.db"
+    first = amos.tune(DENSE, trials=40, db=db, **QUICK)
+    again = amos.tune(DENSE, trials=80, time=1e-6, db=db, **QUICK)
+    assert (again.new_trials, again.schedule) == (0, first.schedule)
+    with closing(sqlite3.connect(db)) as records:
+        assert records.execute("SELECT count(*) FROM winners").fetchone() == (1,)
+
+
+def test_ctrl_c_keeps_a_leader_that_the_emulator_has_passed(emulations, monkeypatch):
+    emulations.append((0.1, None))
+    collect = EarlyFinals.collect
+
+    def interrupted(self):
+        collect(self)
+        if self.winner:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(EarlyFinals, "collect", interrupted)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        amos.tune(DENSE, trials=10**6, time=60, fresh=True, **ON_A_MODEL)
+    assert (caught.value.result.verified, caught.value.result.stopped_by) == (True, "interrupt")
+
+
+def test_one_job_emulates_in_a_worker_too():
+    evaluator = _device_choice.choose_evaluator("model:h100", 1)
+    generator = generator_for(DENSE)
+    assert not evaluator.verify(generator, next(generator.space.solutions())).done()
+    evaluator.cancel_pending()
