@@ -21,6 +21,7 @@ class EarlyFinals:
         self.under_way: dict[Future[Outcome], tuple[Config, int]] = {}  # with the run's trials by then
         self._search = search
         self._evaluator = evaluator
+        evaluator.may_block = False
         self._rejections = 0
         self._last_seconds = 0.0
 

@@ -37,6 +37,7 @@ class Evaluator(ABC):
     verifies_winner = True
     finalist_count: int
     finals_seconds: float  # about what `confirm` takes, to be kept back from a time limit
+    may_block = True  # whether `verify` may do its work before it returns
 
     @property
     def name_in_records(self) -> str:

@@ -62,7 +62,7 @@ class PredictedEvaluator(Evaluator):
         return finished(Outcome(latency_us=generator.predict_us(config)))
 
     def verify(self, generator: CUDAScheduleGenerator, config: Config) -> Future[Outcome]:
-        self._pool = self._pool or EmulatorPool(self._jobs, may_block=False)
+        self._pool = self._pool or EmulatorPool(self._jobs, may_block=self.may_block)
         work = _build_and_emulate_timed if current_timer() else _build_and_emulate
         return self._pool.submit(work, generator.plan(config), not self._compiler_obstacle)
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import sqlite3
 import threading
@@ -28,6 +29,14 @@ def network(folder, size):
     return path
 
 
+@pytest.fixture(autouse=True)
+def frozen_heap():
+    """Collecting what earlier tests have left can take most of a second."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.fixture
 def emulations(monkeypatch):
     """Lists the seconds and the failure of each one to come. The last stands for all that follow."""
@@ -51,26 +60,26 @@ def emulations(monkeypatch):
 def test_the_finals_of_a_network_shrink_to_the_time_that_is_left(gpu, tmp_path):
     amos.tune(DENSE, trials=1, **QUICK)
     gpu.finalist_seconds = 0.2
-    summary = amos.tune_network(network(tmp_path, 6), scheduler="round-robin", trials=10**6, time=5, **QUICK)
-    assert summary["seconds"] == pytest.approx(5, rel=0.1)
+    summary = amos.tune_network(network(tmp_path, 6), scheduler="round-robin", trials=10**6, time=10, **QUICK)
+    assert summary["seconds"] == pytest.approx(10, rel=0.1)
     assert [task["best"]["verified"] for task in summary["tasks"]] == [True] * 6
 
 
 def test_a_commands_start_up_counts(gpu, monkeypatch, capsys):
     amos.tune(DENSE, trials=1, **QUICK)
     gpu.finalist_seconds, find_gpu = 0.2, _device_choice.find_gpu
-    monkeypatch.setattr(_device_choice, "find_gpu", lambda index: time.sleep(1) or find_gpu(index))
+    monkeypatch.setattr(_device_choice, "find_gpu", lambda index: time.sleep(2) or find_gpu(index))
     started = time.perf_counter()
-    assert main(["tune", DENSE, "--strategy=random", "--trials=1000000", "--time=4", "--json"]) == 0
-    assert time.perf_counter() - started == pytest.approx(4, rel=0.1)
-    assert json.loads(capsys.readouterr().out)["seconds"] == pytest.approx(4, rel=0.1)
+    assert main(["tune", DENSE, "--strategy=random", "--trials=1000000", "--time=8", "--json"]) == 0
+    assert time.perf_counter() - started == pytest.approx(8, rel=0.1)
+    assert json.loads(capsys.readouterr().out)["seconds"] == pytest.approx(8, rel=0.1)
 
 
 def test_a_slow_emulation_is_given_up_for_an_earlier_leader_and_made_up_for_later(emulations):
     emulations += [(0.1, None), (60, None)]
-    result = amos.tune(DENSE, trials=200, time=3, **ON_A_MODEL)
+    result = amos.tune(DENSE, trials=200, time=8, **ON_A_MODEL)
     fastest_us = min(trial.latency_us for trial in result.trials)
-    assert result.seconds == pytest.approx(3, rel=0.1)
+    assert result.seconds == pytest.approx(8, rel=0.1)
     assert (result.verified, result.stopped_by) == (True, "time") and result.latency_us > fastest_us
     assert f"before a schedule of {fastest_us:.2f} us was verified" in result.warnings[0]
 
@@ -88,9 +97,9 @@ def test_however_short_the_time_a_leader_that_the_emulator_rejects_does_not_win(
 
 
 def test_a_network_is_emulated_beside_its_search(emulations, tmp_path):
-    emulations.append((1, None))
-    summary = amos.tune_network(network(tmp_path, 4), trials=10**6, time=3, **ON_A_MODEL)
-    assert summary["seconds"] == pytest.approx(3, rel=0.1)
+    emulations.append((2.5, None))
+    summary = amos.tune_network(network(tmp_path, 4), trials=10**6, time=8, **ON_A_MODEL)
+    assert summary["seconds"] == pytest.approx(8, rel=0.1)
     assert [task["best"]["verified"] for task in summary["tasks"]] == [True] * 4
 
 
@@ -136,6 +145,7 @@ def test_ctrl_c_keeps_a_leader_that_the_emulator_has_passed(emulations, monkeypa
 
 def test_one_job_emulates_in_a_worker_too():
     evaluator = _device_choice.choose_evaluator("model:h100", 1)
+    EarlyFinals(None, evaluator, None)
     generator = generator_for(DENSE)
     assert not evaluator.verify(generator, next(generator.space.solutions())).done()
     evaluator.cancel_pending()
