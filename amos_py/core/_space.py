@@ -9,7 +9,7 @@ from ._constraints import Check, Definition
 from ._knobs import ParamGenerator, Value
 from ._memo import Memo
 from ._solver import Config as Config
-from ._solver import Preference, Search, Solver, tuple_getter
+from ._solver import Preference, Search, Solver
 
 _REMEMBERED_POINTS = 1 << 16
 _SAMPLE_STEPS = (200, 200, 400, 400, 1_000, 1_000, 5_000, 20_000)  # restarts beat long searches
@@ -30,7 +30,6 @@ class Space:
         self._by_name = {knob.name: knob for knob in knobs}
         self._movable = [knob for knob in knobs if len(knob.choices) > 1]
         self._positions = {name: position for position, name in enumerate(self._by_name)}
-        self._config_of = tuple_getter(list(self._by_name))
         self._found: set[Config] = set()  # a move from one of these need not check what it leaves alone
         self._orders = {knob: Memo(knob.by_distance) for knob in knobs}
         self._moved = lru_cache(_REMEMBERED_POINTS)(self._move)
@@ -59,7 +58,7 @@ class Space:
             return None
         if any(schedule.get(knob.name) not in knob.rank for knob in self.knobs):
             return None
-        config: Config = self._config_of(schedule)
+        config: Config = self._solver.config_of(schedule)
         if config in self._found:
             return config
         return self._first(Search(self._solver, lambda knob: [schedule[knob.name]], {}, float("inf")))

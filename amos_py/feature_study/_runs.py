@@ -10,10 +10,10 @@ import numpy as np
 
 from ..comparison._run import finish_seconds
 from ..core._space import Config
-from ..feature_timing._registry import find_extractor
 from ..search import make_strategy
 from ..search._cost_model import ChosenFeatures
 from ..tuning._evaluator import trial_of
+from ..tuning._features import choose_features
 from ..tuning._interpreter import search_settings
 from ..tuning._recorded_generator import RecordedGenerator, replayed_outcome
 from ..tuning._search import MIN_BATCH
@@ -25,8 +25,7 @@ class _Ledger:
     """Extracts each point once for all seeds, and charges every run what that took."""
 
     def __init__(self, generator: RecordedGenerator, name: str, has_prior: bool) -> None:
-        self._hides_first = name == "analytic" and not has_prior  # which is the prior
-        self._extractor = find_extractor(name)(generator.planning)
+        self._extractor = choose_features(generator.planning, name, "analytic" if has_prior else "none")
         self._known: dict[Config, tuple[np.ndarray, float]] = {}
         self.features = ChosenFeatures(self._extract, self._extractor.sequence_shape)
         self.reset()
@@ -40,8 +39,6 @@ class _Ledger:
             started = time.thread_time()
             rows = np.asarray(self._extractor.extract(new), np.float32)
             seconds = time.thread_time() - started
-            if self._hides_first:
-                rows[:, 0] = 0
             self.spent_seconds += seconds
             self._known.update(
                 (config, (row, seconds / len(new))) for config, row in zip(new, rows, strict=True)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from ..core._constraints import AtMost, Check, Definition, OneOf
 from ..core._knobs import ParamGenerator, Value
-from ..core._space import Config, Space, tuple_getter
+from ..core._solver import tuple_getter
+from ..core._space import Config, Space
 from ..core._trial import Failure, LatencySource
 
 NOT_RECORDED = "no such point was recorded"

@@ -64,9 +64,9 @@ def compile_source(source: str, arch: str) -> Binary:
     options = _options(arch)
     cache = DiskCache(cache_folder() / "cubins", CACHE_LIMIT_BYTES)
     key = repr((nvrtc_version(), options, source))
-    # A stage is named before it starts, and only reading an entry tells whether it is sound.
-    with stage("compile" if cache.get(key) is None else "compile (cache hit)"):
-        if (entry := cache.get(key)) is None:
+    entry = cache.get(key)
+    with stage("compile" if entry is None else "compile (cache hit)"):
+        if entry is None:
             cubin, log = _run_nvrtc(source, options, "CUBIN")
             cache.put(key, log.encode() + b"\0" + cubin)
         else:

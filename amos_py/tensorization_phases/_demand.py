@@ -172,7 +172,7 @@ class _Loading:
         self.register_vectors = self.register_waits * operand.vectors / WARP_THREADS
         self.gathers = due * operand.gathered_elements / WARP_THREADS
         self.index_terms = where(by_tma, 0, depth_loops - 1 + source.index_terms)
-        self.pitch_bytes = where(tile.swizzle_bytes, tile.swizzle_bytes, tile.line_bytes + tile.pad_bytes)
+        self.pitch_bytes = tile.pitch_bytes
         padded = each(partial(_padded_conflicts, bits), self.pitch_bytes)
         self.bank_conflicts = where(tile.swizzle_bytes, 2 if bits == 64 else 1, padded)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +30,7 @@ class AutoEntryGenerator(SAEntryGenerator):
     def __init__(self, space: Space, *, seed: int, **others: Any) -> None:
         super().__init__(space, seed=seed, **others)
         picking = {name: getattr(self.options, name) for name in ("mapping_temperature", "exploration")}
-        self._climbs = self.options == replace(AnnealingOptions(), **picking)
+        self._climbs = self.options == AnnealingOptions(**picking)
         self._climber = Climber(space, self._scores, self.rng)
         if self._climbs:
             self._plain_choice_chance, self._shortlist_length = 0.85, 200
