@@ -63,6 +63,7 @@ class WholeRecording(BaseRecording):
         self._saved_points = dict(self.points)
         self.wanted_count = max(request.whole or 0, len(self.points))
         self.round_number = max((point.round for point in self.points.values()), default=0)
+        self._searched_earlier = sum(point.round > 0 for point in self.points.values())
         self._repeats: dict[Config, Future[Outcome]] = {}
         self._proposer = _RoundProposer(self._begin_round)
         self.search = Search(
@@ -100,7 +101,9 @@ class WholeRecording(BaseRecording):
                 random_round, self.generator, self._request.seed, min(count, lacking), set(self.points)
             )
         self.round_number = 1 + max(point.round for point in self.points.values())
-        count = max(math.ceil((self.wanted_count - random_count) / _SEARCHED_ROUNDS), _LEAST_ROUND)
+        # A few more points get all the rounds too, since it takes a fit to remove a phantom.
+        searched_count = self.wanted_count - random_count - self._searched_earlier
+        count = max(math.ceil(searched_count / _SEARCHED_ROUNDS), _LEAST_ROUND)
         self._repeat_some()
         return self._workers.submit(
             searched_round, self.todays_space(), self.round_number, min(count, lacking, _MOST_ROUND)
