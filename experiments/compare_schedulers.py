@@ -1,6 +1,7 @@
 """AMOS, GTA, Bayesian and FamilySeer side by side on whole networks, and each scheduler under one strategy.
 
-It replays the spaces that network_spaces.toml states, or with --device searches live.
+It replays the spaces that network_spaces.toml states. --spaces takes others, whole ones too, and --device
+searches live.
 """
 
 import argparse
@@ -17,10 +18,10 @@ from amos_py.core._files import require_writable
 from amos_py.core._progress import say
 from amos_py.evaluators._device_choice import choose_evaluator
 from amos_py.evaluators._recorded_generator import card_of
-from amos_py.recorded import SUFFIX, load_space, shipped_names
+from amos_py.recorded import SUFFIX, is_whole, load_any_space, shipped_names
 from amos_py.report._schedulers import print_schedulers, schedulers_page
 from amos_py.studies import save_result
-from amos_py.studies._comparison._arenas import LiveArena, ReplayArena
+from amos_py.studies._comparison._arenas import LiveArena, ReplayArena, SurrogateArena
 from amos_py.studies._comparison._cold_cache import empty_compile_cache
 from amos_py.studies._comparison._network_run import LayerArena
 from amos_py.studies._comparison._networks import NETWORK_FORMAT, NETWORK_FORMAT_VERSION, compare_on_network
@@ -39,10 +40,11 @@ def workloads_of(network: str) -> list[Workload]:
 
 
 def replayed_layer(source: str) -> LayerArena:
-    recorded = load_space(source)
+    recorded = load_any_space(source)
     origin = recorded.origin
     operator = Workload(origin.workload, origin.dtype, origin.accumulate, origin.out_dtype).operator()
-    return LayerArena(ReplayArena(source), operator, card_of(recorded), 1)
+    arena = SurrogateArena(source) if is_whole(source) else ReplayArena(source)
+    return LayerArena(arena, operator, card_of(recorded), 1)
 
 
 def replayed_networks(names: list[str], folder: Path) -> tuple[dict[str, list[LayerArena]], list[str]]:

@@ -16,6 +16,7 @@ from ._evaluator import winner_of as winner_of
 from ._measured import MeasuredEvaluator as MeasuredEvaluator
 from ._measured import close_measurers as close_measurers
 from ._recorded_generator import RecordedGenerator as RecordedGenerator
+from ._recorded_generator import card_of as card_of
 from ._recorded_generator import replayed_outcome as replayed_outcome
 from ._replayed import ReplayEvaluator as ReplayEvaluator
 from ._surrogate._accuracy import accuracy as accuracy

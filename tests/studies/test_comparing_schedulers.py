@@ -3,12 +3,15 @@ import lzma
 import math
 import runpy
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from amos_py.cli import main
 from amos_py.commands._space_list import read_space_list
+from amos_py.recorded import load_whole_space, save_whole_space
+from amos_py.studies import SurrogateArena
 from amos_py.studies._comparison._network_run import score_network
 from amos_py.studies._comparison._networks import sum_up
 from amos_py.studies._simulation import TimedTrial
@@ -82,6 +85,21 @@ def test_the_experiment_replays_a_network_and_names_one_that_it_lacks(
     assert "bert-base was NOT run" in page and "predicted by the analytic model" in page and "<img" in page
 
 
+def test_the_experiment_searches_the_surrogates_of_whole_spaces(compare, tmp_path):
+    (tmp_path / "spaces").mkdir()
+    whole = load_whole_space("whole-conv")
+    fewer = replace(whole, points=dict(list(whole.points.items())[::20]))
+    save_whole_space(fewer, tmp_path / "spaces" / "conv.json.xz")
+    (network := tmp_path / "net.csv").write_text(f'workload,count\n"{whole.origin.workload}",3\n')
+    flags = ("--spaces", tmp_path / "spaces", "--trials=8", "--systems", "AMOS", "Random")
+    (result,) = compare("--networks", network, *flags)["networks"]
+    assert result["latency_source"] == "surrogate"
+    assert all(result["best_us"] <= row["median_final_us"] for row in result["results"])
+    layer = SurrogateArena(str(tmp_path / "spaces" / "conv.json.xz"))
+    under_amos, under_all = (layer.generator_under(rule).space.knob("mapping") for rule in ("amos", "all"))
+    assert set(under_amos.choices) < set(under_all.choices)
+
+
 def test_with_no_network_space_the_experiment_says_what_it_runs_on(script, compare, tmp_path, capsys):
     script["main"].__globals__["shipped_names"] = lambda: ["sample-dense-odd", "sample-conv1d"]
     (result,) = compare("--spaces", tmp_path, "--trials=2", "--systems", "AMOS")["networks"]
@@ -95,7 +113,8 @@ def test_the_experiment_runs_live(gpu, compare, network):
     assert result["latency_source"] == "measured" and len(gpu.submitted) >= 6 and gpu.retimed
 
 
-def test_the_stated_spaces_are_those_of_the_networks(script):
-    stated = read_space_list(EXPERIMENTS / "network_spaces.toml").values()
+@pytest.mark.parametrize("name", ["network_spaces.toml", "network_whole_spaces.toml"])
+def test_the_stated_spaces_are_those_of_the_networks(script, name):
+    stated = read_space_list(EXPERIMENTS / name).values()
     wanted = [each.source for name in script["NETWORKS"] for each in script["workloads_of"](name)]
     assert [request.workload.source for request in stated] == wanted

@@ -5,22 +5,33 @@ from __future__ import annotations
 import copy
 import functools
 import random
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
 from ...commands import RETIMED_POINTS
 from ...core import AmosError
-from ...evaluators import Evaluator, Finalist, RecordedGenerator, Surrogate, replayed_outcome, todays_space
+from ...evaluators import (
+    Evaluator,
+    Finalist,
+    RecordedGenerator,
+    Surrogate,
+    card_of,
+    replayed_outcome,
+    todays_space,
+)
 from ...hw_abstraction import Processor
 from ...recorded import load_space, load_whole_space, settle
 from ...reference import require_defined
 from ...runtime import Outcome
 from ...search import fastest_first, samples
 from ...space import Config, LatencySource
-from ...tasks import Narrowing, Workload
+from ...tasks import Narrowing, Workload, build_generator
 from ...tensorization_phases import Target
+from ...workers import ProcessPool
 
 _TEST_POINTS, _TEST_POINTS_ON_A_GPU = 256, 64
 
@@ -30,6 +41,7 @@ class Arena(ABC):
     facts: dict[str, Any]  # for the report
     test_points: list[Config]  # on which every cost model is scored
     needs_gpu = False
+    strategy_workers: ProcessPool | None = None  # Where these are given, searches run at once, from threads.
 
     @property
     @abstractmethod
@@ -114,6 +126,13 @@ class SurrogateArena(Arena):
         generator.forget()
         return generator
 
+    def generator_under(self, rule: str) -> Target:
+        """It keeps to the knobs and choices that the surrogate knows."""
+        space = self._surrogate.space
+        generator = build_generator(space.operator, card_of(space.whole), replace(space.narrowing, rule=rule))
+        generator.forget()
+        return generator
+
     def try_all(self, configs: Sequence[Config]) -> list[Outcome]:
         return self._surrogate.trials(configs)
 
@@ -184,3 +203,25 @@ class LiveArena(Arena):
         if not first_us:
             raise AmosError(f"every trial of {self.name} failed; run `amos doctor`")
         return settle(first_us, retimed_us)
+
+
+class SharedLiveArena(LiveArena):
+    """Many searches use the device at once, so it never waits for a strategy. Their seconds then mean little."""
+
+    def __init__(self, workload: Workload, evaluator: Evaluator, strategy_workers: ProcessPool) -> None:
+        super().__init__(workload, Narrowing(), evaluator)
+        self.strategy_workers = strategy_workers
+        self.test_points = []  # A cost model cannot be scored while it lives in a worker.
+        self._trials: dict[Config, Future[Outcome]] = {}
+        self._lock = threading.Lock()
+
+    def new_generator(self) -> Target:
+        """The caches stay, since other searches are using them."""
+        return self._evaluator.generator(self._operator, self._narrowing)
+
+    def try_all(self, configs: Sequence[Config]) -> list[Outcome]:
+        with self._lock:
+            for config in configs:
+                if config not in self._trials:
+                    self._trials[config] = self._evaluator.submit(self._generator, config)
+        return [self._trials[config].result() for config in configs]

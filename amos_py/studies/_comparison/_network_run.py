@@ -17,7 +17,7 @@ from ...tasks import Narrowing, SearchOptions, build_generator
 from ...tensorization_phases import Target, list_mappings
 from ...tuning import StrategyProposer, task_of
 from .._simulation import Simulation, TimedTrial
-from ._arenas import Arena
+from ._arenas import Arena, SurrogateArena
 from ._run import import_libraries
 
 
@@ -34,6 +34,8 @@ class LayerArena:
         generator = self.arena.new_generator()
         if rule == "all":
             return generator
+        if isinstance(self.arena, SurrogateArena):
+            return self.arena.generator_under(rule)
         if not isinstance(generator, RecordedGenerator):
             generator = build_generator(self.operator, self.device, Narrowing(rule=rule))
             generator.forget()

@@ -13,7 +13,7 @@ from ...core import AmosError, InputError, progress_bar
 from ...space import Config
 from ...tasks import SearchOptions
 from ...workers import pool_for
-from ._arenas import ReplayArena
+from ._arenas import LiveArena
 from ._network_run import LayerArena, network_us, run_network, score_network
 from ._presets import BASELINE
 from ._statistics import Run, _rounded
@@ -35,9 +35,9 @@ def compare_on_network(
             f"the spaces of {name} come from several devices, so their latencies cannot be summed"
         )
     entries = [(system, seed) for seed in range(seeds) for system in systems]
-    is_replayed = all(isinstance(layer.arena, ReplayArena) for layer in layers)
+    is_live = any(isinstance(layer.arena, LiveArena) for layer in layers)
     bar = progress_bar(name, len(entries), "search", shown=True)
-    with bar, closing(pool_for(jobs if is_replayed else 1)) as pool:
+    with bar, closing(pool_for(1 if is_live else jobs)) as pool:
         futures = []
         for system, seed in entries:
             futures.append(pool.submit(run_network, layers, replace(systems[system], seed=seed)))
