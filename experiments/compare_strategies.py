@@ -11,7 +11,7 @@ from _common import RESULTS_FOLDER
 
 from amos_py.cli import main
 from amos_py.search import STRATEGIES
-from amos_py.studies import load_result, save_result, without_schedules
+from amos_py.studies import load_result, save_curves
 
 # Without a prior, the two controls that are built on it would only repeat `random` and `heron`.
 CONTENDERS = {
@@ -22,13 +22,6 @@ CONTENDERS = {
     ],
 }
 _SOURCES_OF_SPACES = ("--spaces", "--workload", "--device")
-
-
-def save_curves(results: Path, path: Path) -> None:
-    """`amos report` computes the statistics again, so these are all that a published study needs."""
-    comparison = without_schedules(load_result(results, None)[1])
-    del comparison["results"], comparison["overall"]
-    save_result(comparison, path)
 
 
 if __name__ == "__main__":
@@ -51,5 +44,5 @@ if __name__ == "__main__":
     own += [f"--out={stem}.json", f"--csv={stem}.csv", f"--html={stem}.html"]
     status = main(["compare", *own, *others])
     if not status:
-        save_curves(Path(f"{stem}.json"), Path(f"{stem}.curves.json.xz"))
+        save_curves(load_result(Path(f"{stem}.json"), None)[1], Path(f"{stem}.curves.json.xz"))
     sys.exit(status)

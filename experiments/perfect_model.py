@@ -17,7 +17,7 @@ from amos_py.recorded import WHOLE_FORMAT, shipped_names
 from amos_py.report import print_comparison
 from amos_py.search import CostModel, HeronEntryGenerator
 from amos_py.space import Config, ParamGenerator, Value
-from amos_py.studies import CompareOptions, SurrogateArena, compare, save_result, without_schedules
+from amos_py.studies import CompareOptions, SurrogateArena, compare, save_curves, without_schedules
 from amos_py.tensorization_phases import Target
 
 NOTE = (
@@ -117,7 +117,7 @@ if __name__ == "__main__":
     try:
         flags.out.mkdir(parents=True, exist_ok=True)
         comparison = study(flags)
-        save_result({key: comparison[key] for key in comparison if key not in ("results", "overall")}, path)
+        save_curves(comparison, path)
     except (AmosError, OSError) as error:
         sys.exit(f"perfect_model: {error}")
     print_comparison({**comparison, "file": str(path)})

@@ -1,6 +1,9 @@
 import json
+import runpy
 
+import numpy as np
 import pytest
+from tuning_fixtures import EXPERIMENTS
 
 import amos_py as amos
 from amos_py.cli import main
@@ -59,6 +62,31 @@ def test_a_perfect_model_ranks_points_as_they_are_scored(run_script, tmp_path):
     _, comparison = load_result(tmp_path / "perfect_model.curves.json.xz", None)
     assert [run["rank_correlation"] for run in comparison["runs"]] == [1, 1]
     assert not any(".py" in note for note in comparison["notes"])
+
+
+def test_searches_that_share_the_card_find_what_they_find_alone(gpu, run_script, tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu, "close", lambda: None)  # The one stand-in serves both comparisons.
+    flags = ("--strategies", "genetic,random", "--trials", 32, "--seeds", 2, "--prior", "none")
+    table = run_script("live_ranking", "--spaces", "whole-skinny", *flags)
+    assert "live, measured" in table and "of 1 pairs" in table
+    _, shared = load_result(tmp_path / "live_ranking.curves.json.xz", None)
+    # The two strategies draw the same first batch, which is measured once.
+    assert len(gpu.submitted) < 2 * 2 * 32
+    alone = tmp_path / "alone.json"
+    workload = shared["spaces"][0]["workload"]
+    assert main(["compare", "--workload", workload, *map(str, flags), f"--out={alone}"]) == 0
+    for ours, theirs in zip(shared["runs"], load_result(alone, None)[1]["runs"], strict=True):
+        assert [trial for trial, _ in ours["by_trial"]] == [trial for trial, _ in theirs["by_trial"]]
+
+
+def test_a_reversed_pair_is_clear_only_outside_its_interval(monkeypatch):
+    monkeypatch.syspath_prepend(EXPERIMENTS)
+    reversed_pairs = runpy.run_path(str(EXPERIMENTS / "live_ranking.py"))["reversed_pairs"]
+    live = {"a": np.array([0.9, 0.91, 0.92]), "b": np.array([0.5, 0.52, 0.5]), "c": np.array([0.2, 0.7, 0.5])}
+    surrogate = {"a": np.array([0.6]), "b": np.array([0.7]), "c": np.array([0.1])}
+    assert reversed_pairs(live, surrogate) == {("a", "b"): True}
+    surrogate = {"a": np.array([0.9]), "b": np.array([0.1]), "c": np.array([0.2])}
+    assert reversed_pairs(live, surrogate) == {("b", "c"): False}
 
 
 def test_the_headline_table_and_chart_come_from_a_bench_file(gpu, run_script, tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Generator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from ...core import AmosError, InputError, loaded_files, progress_bar
 from ...tasks import SearchOptions, require_integer
 from ...tuning import StrategyProposer
-from ...workers import pool_for
+from ...workers import ProcessPool, pool_for
 from ._arenas import Arena
 from ._contenders import Contender, choose_contenders
 from ._file import FORMAT, FORMAT_VERSION
@@ -21,6 +21,7 @@ from ._run import Entry, RunLog, run_search, score
 from ._statistics import MOST_TRIALS, with_statistics
 
 USUAL_BASELINE = "random"
+_SEARCHES_AT_ONCE = 16
 
 _Logs = list[tuple[Arena, Entry, RunLog]]
 
@@ -130,14 +131,24 @@ def _baseline(asked: str | None, labels: list[str]) -> str:
     return asked or (USUAL_BASELINE if USUAL_BASELINE in labels else labels[0])
 
 
+class _Threads(ThreadPoolExecutor):
+    def close(self) -> None:
+        self.shutdown(cancel_futures=True)
+
+
+def _pool(arenas: Sequence[Arena], jobs: int | None) -> ProcessPool | _Threads:
+    if all(arena.strategy_workers for arena in arenas):
+        return _Threads(_SEARCHES_AT_ONCE)
+    return pool_for(1 if any(arena.needs_gpu for arena in arenas) else jobs)
+
+
 def _run_seeds(
     arenas: Sequence[Arena], contenders: Sequence[Contender], options: CompareOptions, deadline: float
 ) -> Generator[_Logs, None, None]:
     """Workers run one seed ahead, so that none waits for the slowest search of a seed."""
     heats = [(arena, prior, each) for arena in arenas for prior in options.priors for each in contenders]
-    is_serial = options.jobs == 1 or any(arena.needs_gpu for arena in arenas)
     bar = progress_bar("compare", len(heats) * options.seeds, "search", shown=True)
-    with bar, closing(pool_for(1 if is_serial else options.jobs)) as pool:
+    with bar, closing(_pool(arenas, options.jobs)) as pool:
 
         def submit(seed: int) -> list[tuple[Arena, Entry, Future[RunLog]]]:
             submitted = []

@@ -11,6 +11,7 @@ from ...search import STRATEGIES
 from ...tasks import SearchOptions
 from ...tensorization_phases import Target
 from ...tuning import StrategyProposer
+from ...workers import ProcessPool
 
 _NEED_TORCH = ("pomo", "pomo-heron")
 
@@ -23,7 +24,9 @@ class Contender:
     features: str | None = None  # None leaves it to the strategy, as for the next
     cost_model: str | None = None
 
-    def start(self, generator: Target, prior: str, seed: int) -> StrategyProposer:
+    def start(
+        self, generator: Target, prior: str, seed: int, workers: ProcessPool | None = None
+    ) -> StrategyProposer:
         options = SearchOptions(
             strategy=self.strategy,
             settings=self.settings,
@@ -32,7 +35,7 @@ class Contender:
             features=self.features,
             cost_model=self.cost_model,
         )
-        return StrategyProposer(generator, options)
+        return StrategyProposer(generator, options, workers)
 
     def with_each(self, features: Sequence[str], cost_models: Sequence[str]) -> Iterator["Contender"]:
         """Yield it with each pair of an extractor and a model. A label names only the choices that vary."""

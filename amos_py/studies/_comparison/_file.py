@@ -64,6 +64,12 @@ def without_schedules(comparison: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def save_curves(comparison: dict[str, Any], path: Path) -> None:
+    """`amos report` computes the statistics again, so these are all that a published study needs."""
+    curves = without_schedules(comparison)
+    save_result({key: value for key, value in curves.items() if key not in ("results", "overall")}, path)
+
+
 def load_result(path: Path, baseline: str | None) -> tuple[ResultKind, dict[str, Any]]:
     """Read what any study wrote. A comparison's statistics are computed again from its runs."""
     stored = _read_json(path)

@@ -47,7 +47,7 @@ def run_search(arena: Arena, entry: Entry, trials: int, batch: int) -> RunLog:
             load_file(file)
     entry.contender.start(arena.new_generator(), entry.prior, entry.seed)  # it may import more
     generator, simulation = arena.new_generator(), Simulation()
-    proposer = entry.contender.start(generator, entry.prior, entry.seed)
+    proposer = entry.contender.start(generator, entry.prior, entry.seed, arena.strategy_workers)
     task = simulation.add(proposer, arena.try_all, arena.jobs)
     tried = simulation.run(InOrderScheduler([task], batch, trials))
     latencies_us = {each.config: each.latency_us for each in tried}
