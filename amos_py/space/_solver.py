@@ -65,12 +65,13 @@ class Solver:
         for definition in definitions:
             self.sources[definition.name] = self._knobs_behind(definition.inputs)
         self._knobs = knobs
-        self._formulas = [_formula(definition) for definition in definitions]
+        self.formulas = [_formula(definition) for definition in definitions]
         self._tests = [
             _Test(self._knobs_behind(check.inputs), row_test(check), tuple_getter(check.inputs), check.reason)
             for check in checks
         ]
         self.levels = cache(self._arrange)
+        self.depths = cache(self._find_depths)
 
     def _knobs_behind(self, names: Sequence[str]) -> int:
         return reduce(operator.or_, (self.sources[name] for name in names))
@@ -79,11 +80,14 @@ class Solver:
         """Settled knobs go first, so that their constraints prune the others as early as they can."""
         order = sorted(self._knobs, key=lambda knob: knob.name not in pinned and len(knob.choices) > 1)
         levels = [_Level(knob, knob.name, self.sources[knob.name], [], []) for knob in order]
-        for formula in self._formulas:
+        for formula in self.formulas:
             levels[_depth(levels, self.sources[formula.name])].formulas.append(formula)
         for test in self._tests:
             levels[_depth(levels, test.knobs)].tests.append(test)
         return levels
+
+    def _find_depths(self, pinned: frozenset[str]) -> dict[str, int]:
+        return {name: _depth(self.levels(pinned), knobs) for name, knobs in self.sources.items()}
 
 
 def _formula(definition: Definition) -> _Formula:
@@ -106,15 +110,16 @@ class Backtracker:
         self._pinned = pinned
         self._levels = solver.levels(frozenset(pinned))
 
-    def restrict(self, name: str, allowed: Collection[Value]) -> None:
-        """Add a check that holds for this search alone."""
-        knobs = self._solver.sources[name]
-        test = _Test(
-            knobs, allowed.__contains__, operator.itemgetter(name), "the strategy rules the value out"
-        )
+    def restrict(self, allowed: Mapping[str, Collection[Value]]) -> None:
+        """Add a check on each of these variables, which holds for this search alone."""
         levels = self._levels = list(self._levels)
-        depth = _depth(levels, knobs)
-        levels[depth] = levels[depth]._replace(tests=[test, *levels[depth].tests])
+        depths = self._solver.depths(frozenset(self._pinned))
+        for name, values in allowed.items():
+            knobs, level = self._solver.sources[name], levels[depths[name]]
+            test = _Test(
+                knobs, values.__contains__, operator.itemgetter(name), "the strategy rules the value out"
+            )
+            levels[depths[name]] = _Level(*level[:-1], [test, *level.tests])
 
     def run(self, near: Mapping[str, Value] | None = None) -> Iterator[Config]:
         """`near` is a valid point. A check is skipped while its knobs keep that point's values."""

@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from ..core import Memo
 from ._constraints import Check, Definition
@@ -16,6 +16,18 @@ _REMEMBERED_POINTS = 1 << 16
 _SAMPLE_STEPS = (200, 200, 400, 400, 1_000, 1_000, 5_000, 20_000)  # Restarts beat long searches.
 _REPAIR_STEPS = 60
 _RESTRICTED_STEPS = 200
+
+
+def _shuffled(rng: random.Random, knob: ParamGenerator) -> list[Value]:
+    """It draws what `rng.sample` would, in a third of the time."""
+    left, order, random_bits = list(knob.choices), [], rng.getrandbits
+    for count in range(len(left), 0, -1):
+        bits = count.bit_length()
+        while (at := random_bits(bits)) >= count:
+            pass
+        order.append(left[at])
+        left[at] = left[count - 1]
+    return order
 
 
 class Space:
@@ -52,8 +64,8 @@ class Space:
     def variables(self, config: Config) -> dict[str, Value]:
         """The knobs' values, then those of the derived variables."""
         values = self.schedule(config)
-        for definition in self.definitions:
-            values[definition.name] = definition(*(values[name] for name in definition.inputs))
+        for name, compute, inputs in self._solver.formulas:
+            values[name] = compute(inputs(values))
         return values
 
     def config(self, schedule: Mapping[str, Value]) -> Config | None:
@@ -87,15 +99,12 @@ class Space:
 
     def sample(self, rng: random.Random, pinned: Mapping[str, Value] | None = None) -> Config | None:
         """A random point with the pinned values, or None when none is found."""
-        return self.complete(lambda knob: rng.sample(knob.choices, len(knob.choices)), pinned)
+        return self.complete(partial(_shuffled, rng), pinned)
 
     def sample_within(self, rng: random.Random, allowed: Mapping[str, Collection[Value]]) -> Config | None:
         """A random point whose variables, derived ones too, take allowed values. The search gives up early."""
-        search = Backtracker(
-            self._solver, lambda knob: rng.sample(knob.choices, len(knob.choices)), {}, _RESTRICTED_STEPS
-        )
-        for name, values in allowed.items():
-            search.restrict(name, values)
+        search = Backtracker(self._solver, partial(_shuffled, rng), {}, _RESTRICTED_STEPS)
+        search.restrict(allowed)
         return self._first(search)
 
     def complete(self, prefer: Preference, pinned: Mapping[str, Value] | None = None) -> Config | None:

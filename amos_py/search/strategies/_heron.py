@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -43,6 +44,7 @@ class HeronEntryGenerator(EntryGenerator):
         features = self.features if isinstance(self.features, ChosenFeatures) else self._vector
         self._scores = Scores(features, self.prior, self.new_cost_model(seed))
         self._population: list[Config] = []
+        self._parent_variables = lru_cache(self.options.population)(space.variables)
         self._names = [each.name for each in space.knobs] + [each.name for each in space.definitions]
         self._codes: dict[str, dict[Value, int]] = {name: {} for name in self._names}
         self._codes.update({knob.name: dict(knob.rank) for knob in space.knobs})
@@ -102,7 +104,7 @@ class HeronEntryGenerator(EntryGenerator):
 
     def child(self, mother: Config, father: Config, keys: list[str]) -> Config | None:
         """Crossover: each key variable takes a parent's value. Mutation: one of those constraints is dropped."""
-        parents = self.space.variables(mother), self.space.variables(father)
+        parents = self._parent_variables(mother), self._parent_variables(father)
         kept = self.rng.sample(keys, max(len(keys) - 1, 0))
         return self.space.sample_within(self.rng, {key: {each[key] for each in parents} for key in kept})
 
