@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..studies import CONFIDENCE, EARLY_TRIALS, GOAL
+from ._caveats import strategy_caveats
 from ._terminal import figure, print_notes, print_table, print_text
 
 Row = dict[str, Any]
@@ -110,7 +111,8 @@ def key_to_tables(comparison: dict[str, Any]) -> str:
 
 def notices(comparison: dict[str, Any]) -> list[str]:
     sources = {space["latency_source"] for space in comparison["spaces"]}
-    return [*(note for source, note in _SOURCE_NOTES.items() if source in sources), *comparison["notes"]]
+    of_sources = [note for source, note in _SOURCE_NOTES.items() if source in sources]
+    return [*of_sources, *strategy_caveats(comparison["results"]), *comparison["notes"]]
 
 
 def print_comparison(comparison: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ import pytest
 
 from amos_py.evaluators import choose_evaluator
 from amos_py.recorded import load_space
+from amos_py.report._caveats import strategy_caveats
 from amos_py.studies import HiddenArena, LiveArena
 from amos_py.tasks import Narrowing, Workload
 
@@ -122,3 +123,14 @@ def test_the_hand_picked_defaults_can_be_denied(amos, tmp_path):
         sum(schedules["values"][each][at] == 1 for each in run["tried"]) for run in stored["runs"]
     )
     assert leaning > 36 and even < 28
+
+
+def test_a_report_names_the_priors_that_remain_and_says_whose_amos_it_is():
+    def caveats(prior, *labels):
+        return " ".join(strategy_caveats({"prior": prior, "strategy": label} for label in labels))
+
+    assert not caveats("analytic", "auto", "pomo", "amos+release=true")
+    assert not caveats("none", "heron", "pomo+policy=untrained", "auto+defaults=false", "amos+release=true")
+    assert "not the published AMOS" in caveats("analytic", "amos (knobs)")
+    remaining = caveats("none", "pomo-heron+steps=2", "auto", "heron")
+    assert "trained beforehand (pomo-heron+steps=2)" in remaining and "default values (auto)" in remaining
