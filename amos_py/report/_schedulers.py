@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..studies import BASELINE, PRESETS
+from ..studies import BASELINE, PRESETS, network_score
 from ._page import Page, colour
 from ._terminal import figure, print_notes, print_table, print_text
 
@@ -13,13 +13,18 @@ _MOMENTS = 200
 _KEY = (
     "A network's latency is the sum of each layer's best so far. Figures are medians over {seeds} seeds, with the "
     f"analytic prior {{prior}}. The goal is the final latency of {BASELINE} with the same seed, and a dash means "
-    "that the median search never got there. Rows in lower case differ only in their scheduler."
+    "that the median search never got there. The score is (system - Random) / (best - Random), of the mean speeds, "
+    "with its 95% interval. Rows in lower case differ only in their scheduler."
 )
 _METHOD = (
     "Every search starts cold and goes in turns. Its clock adds the strategies' own time to that of each batch, "
     "which follows from each trial's cost, with the recording's compile workers and one GPU. "
     "Each system is our own implementation on one common space, and says nothing of its authors' program."
 )
+_SOURCE_NOTES = {
+    "predicted": "are predicted by the analytic model. They show that a scheduler works, and rank nothing.",
+    "surrogate": "come from surrogates of its layers' measurements, and nothing ran on a GPU.",
+}
 
 Study = dict[str, Any]
 
@@ -68,10 +73,9 @@ def _key(study: Study) -> str:
 
 def _notices(study: Study) -> list[str]:
     return study["notes"] + [
-        f"The latencies of {network['name']} are predicted by the analytic model. They show that a scheduler "
-        "works, and rank nothing."
+        f"The latencies of {network['name']} {_SOURCE_NOTES[network['latency_source']]}"
         for network in study["networks"]
-        if network["latency_source"] == "predicted"
+        if network["latency_source"] in _SOURCE_NOTES
     ]
 
 
@@ -83,12 +87,21 @@ def _facts(network: Study) -> str:
 
 
 def _table(network: Study) -> tuple[list[str], list[list[str]]]:
-    headers = ["system", ">final us", ">range", ">seeds at goal", ">trials to goal", ">of the budget"]
+    headers = [
+        "system",
+        ">final us",
+        ">range",
+        ">score",
+        ">seeds at goal",
+        ">trials to goal",
+        ">of the budget",
+    ]
     return [*headers, ">s to goal", ">s in all"], [
         [
             row["system"],
             figure(row["median_final_us"]),
             f"{row['least_final_us']:.2f} to {row['most_final_us']:.2f}",
+            _score(network, row["system"]),
             row["seeds_at_goal"],
             figure(trials := row["median_trials_to_goal"], ".0f"),
             figure(trials and trials / network["trials"], ".0%"),
@@ -97,6 +110,11 @@ def _table(network: Study) -> tuple[list[str], list[list[str]]]:
         ]
         for row in network["results"]
     ]
+
+
+def _score(network: Study, system: str) -> str:
+    score, margin = network_score(network, system) or (None, None)
+    return figure(score) + ("" if margin is None else f" ± {margin:.2f}")
 
 
 def _runs(network: Study, system: str) -> list[Study]:

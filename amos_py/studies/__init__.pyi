@@ -14,6 +14,7 @@ from ._comparison._file import save_curves as save_curves
 from ._comparison._file import save_result as save_result
 from ._comparison._file import without_schedules as without_schedules
 from ._comparison._hidden_constraints import HiddenArena as HiddenArena
+from ._comparison._networks import network_score as network_score
 from ._comparison._presets import BASELINE as BASELINE
 from ._comparison._presets import PRESETS as PRESETS
 from ._comparison._statistics import CONFIDENCE as CONFIDENCE

@@ -13,7 +13,7 @@ from amos_py.commands._space_list import read_space_list
 from amos_py.recorded import load_whole_space, save_whole_space
 from amos_py.studies import SurrogateArena
 from amos_py.studies._comparison._network_run import score_network
-from amos_py.studies._comparison._networks import sum_up
+from amos_py.studies._comparison._networks import network_score, sum_up
 from amos_py.studies._simulation import TimedTrial
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
@@ -47,6 +47,20 @@ def test_a_network_is_scored_by_its_weighted_best_so_far():
         [7, 2, 4],
         [13, None, None],
     ]
+
+
+def test_a_score_is_the_lead_over_random_as_a_share_of_what_random_left():
+    finals_us = {"Random": [20, 20], "best": [10, 10], "half": [12.5, 100 / 7]}
+    runs = [
+        {"system": system, "seed": seed, "by_trial": [[1, us]]}
+        for system, each in finals_us.items()
+        for seed, us in enumerate(each)
+    ]
+    network = {"best_us": 10, "runs": runs}
+    assert network_score(network, "best") == (1, 0)
+    # The leads are 0.3 and 0.2, and Student's factor for two seeds is 12.706.
+    assert network_score(network, "half") == pytest.approx((0.5, 12.706 * 0.05 / 0.5), rel=1e-3)
+    assert network_score(network, "Random") is network_score(network | {"runs": runs[2:]}, "best") is None
 
 
 @pytest.fixture

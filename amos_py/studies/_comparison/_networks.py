@@ -9,14 +9,16 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ...core import AmosError, InputError, progress_bar
 from ...space import Config
 from ...tasks import SearchOptions
 from ...workers import pool_for
 from ._arenas import LiveArena
 from ._network_run import LayerArena, network_us, run_network, score_network
-from ._presets import BASELINE
-from ._statistics import Run, _rounded
+from ._presets import BASELINE, RANDOM_SYSTEM
+from ._statistics import Run, _rounded, difference
 
 NETWORK_FORMAT, NETWORK_FORMAT_VERSION = "amos-scheduler-comparison", 1
 
@@ -97,3 +99,17 @@ def sum_up(system: str, runs: Sequence[Run]) -> dict[str, Any]:
         "median_seconds_to_goal": _rounded(statistics.median(to_goal("by_seconds"))),
         "median_seconds": _rounded(statistics.median(run["seconds"] for run in own)),
     }
+
+
+def network_score(network: Mapping[str, Any], system: str) -> tuple[float, float | None] | None:
+    """(system - random) / (best - random) in speed, with the half width of its interval. It needs random's runs."""
+
+    def shares(name: str) -> np.ndarray:
+        runs = sorted((run for run in network["runs"] if run["system"] == name), key=lambda run: run["seed"])
+        return np.array([network["best_us"] / run["by_trial"][-1][1] for run in runs])
+
+    theirs = shares(RANDOM_SYSTEM)
+    if system == RANDOM_SYSTEM or not len(theirs) or (room := 1 - theirs.mean()) <= 0:
+        return None
+    lead, _, high = difference(shares(system), theirs)
+    return lead / room, None if high is None else (high - lead) / room

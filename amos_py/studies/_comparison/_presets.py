@@ -18,3 +18,4 @@ PRESETS = {
 # With one strategy under them all, only the scheduler differs.
 CONTROLS = {name: SearchOptions(strategy="amos", scheduler=name) for name in SCHEDULERS}
 BASELINE = "round-robin"
+RANDOM_SYSTEM = "Random"  # Scores are taken over this one.
