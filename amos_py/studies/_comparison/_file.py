@@ -67,6 +67,9 @@ def without_schedules(comparison: dict[str, Any]) -> dict[str, Any]:
 def save_curves(comparison: dict[str, Any], path: Path) -> None:
     """`amos report` computes the statistics again, so these are all that a published study needs."""
     curves = without_schedules(comparison)
+    for run in curves["runs"]:
+        # The last digits of a clock are noise, which no compression removes.
+        run["by_seconds"] = [[round(seconds, 2), share] for seconds, share in run["by_seconds"]]
     save_result({key: value for key, value in curves.items() if key not in ("results", "overall")}, path)
 
 
