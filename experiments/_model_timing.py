@@ -57,7 +57,9 @@ def time_calls(device: str, db: Path) -> dict[str, float]:
     layer, x = torch.nn.Linear(64, 64).half().to(device), torch.randn(16, 64).half().to(device)
     model = torch.nn.Sequential(*[layer] * CHAINED_LAYERS).eval()
     torch._dynamo.reset()
-    ours = torch.compile(model, backend=amos.torch_backend, fullgraph=True, options={"db": db})
+    ours = torch.compile(
+        model, backend=amos.torch_backend, fullgraph=True, options={"db": db, "inductor": False}
+    )
     out = ours(x)
     kernel = amos.load("dense:m=16,n=64,k=64,epilogue=bias", device=device, db=db)
     kernel(x, layer.weight, layer.bias, out=out)

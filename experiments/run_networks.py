@@ -8,6 +8,7 @@ import argparse
 import copy
 import multiprocessing
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 try:
     import torch
@@ -25,14 +27,17 @@ except ImportError:
 from _common import ACCENT, FAINT, OURS, VENDOR, Study, make_parser, markdown_table, plain, run_experiment
 from _model_timing import capture, time_calls, time_in_turn, with_inductor
 from _public_models import MODELS, build
+from _turns import Turns
 from matplotlib.figure import Figure
 from torch.utils._pytree import tree_leaves
 
 import amos_py as amos
+from amos_py.pytorch import _backend
 
 # Two fp16 runs differ by their roundings. Ours matches if it is no further than this, in eager's own errors,
 # from the same network in fp32.
 MOST_ERROR_RATIO = 2.0
+TUNED_AFTER = {"llama-512": "llama-8"}  # It then meets records that are far from its own sizes.
 OUR_CONTENDERS = ("frozen", "default")
 COLOURS = {"frozen": OURS, "default": "#8fb8dc", "eager": FAINT, "inductor": VENDOR, "max-autotune": ACCENT}
 
@@ -41,13 +46,30 @@ def flat(outputs: Any) -> torch.Tensor:
     return torch.cat([each.flatten().float() for each in tree_leaves(outputs) if each is not None])
 
 
-def warm_inductor(name: str, device: str) -> None:
-    model, x = build(name, device, is_tiny=False)
-    with torch.no_grad():
-        with_inductor(model)(x)
+@torch.no_grad()
+def run_in_turns(name: str, device: str, folder: Path, flags: argparse.Namespace) -> dict[str, Any]:
+    """Our back end has the machine to itself while it tunes. Tracing and Inductor go on beside other models."""
+    if device.startswith("cuda"):
+        torch.cuda.set_device(torch.device(device).index or 0)
+        torch.backends.cudnn.benchmark = True
+    forward = _backend._put_in_our_layers
+    with Turns(folder, name, TUNED_AFTER.get(name)) as turns:
+        tuning_seconds: list[float] = []
+
+        def tune_alone(*arguments: Any) -> Any:
+            with turns.alone():
+                started = time.perf_counter()
+                layers = forward(*arguments)
+                tuning_seconds.append(time.perf_counter() - started)
+            return layers
+
+        with mock.patch.object(_backend, "_put_in_our_layers", tune_alone):
+            return run_network(name, device, folder, flags, turns, tuning_seconds)
 
 
-def run_network(name: str, device: str, folder: Path, flags: argparse.Namespace) -> dict[str, Any]:
+def run_network(
+    name: str, device: str, folder: Path, flags: argparse.Namespace, turns: Turns, tuning_seconds: list[float]
+) -> dict[str, Any]:
     on_gpu = device.startswith("cuda")
     model, x = build(name, device if on_gpu else "cpu", is_tiny=not on_gpu)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
@@ -59,36 +81,38 @@ def run_network(name: str, device: str, folder: Path, flags: argparse.Namespace)
     }
     summaries: dict[str, list[dict[str, Any]]] = {key: [] for key in our_options}
     contenders: dict[str, Callable[[torch.Tensor], Any]] = {"eager": model}
-    for key, options in our_options.items():
-        options |= {"summary": summaries[key].append} | ({} if on_gpu else {"emulate": device})
-        contenders[key] = torch.compile(model, backend=amos.torch_backend, options=options)
     if on_gpu and flags.inductor:
         contenders["inductor"] = with_inductor(model)
         if name in flags.max_autotune:
             contenders["max-autotune"] = with_inductor(model, "max-autotune-no-cudagraphs")
+    for key, options in our_options.items():
+        options |= {"summary": summaries[key].append} | ({} if on_gpu else {"emulate": device})
+        contenders[key] = torch.compile(
+            model, backend=amos.torch_backend, options=options | {"progress": False}
+        )
 
     case: dict[str, Any] = {"name": name}
     graphs = {}
     torch._dynamo.reset()
     for key, contender in contenders.items():
-        started = time.perf_counter()
+        print(f"{name}: compiling {key}", file=sys.stderr)
+        tuning_seconds.clear()
         outputs = contender(x)
-        case[f"{key}_compile_seconds"] = time.perf_counter() - started
+        if key in OUR_CONTENDERS:
+            case[key] = describe(summaries[key]) | {"seconds": sum(tuning_seconds)}
         if on_gpu:
             graphs[key], outputs = capture(contender, x)
         case[f"{key}_error"] = ((flat(outputs) - exact).norm() / exact.norm()).item()
-    for key in OUR_CONTENDERS:
-        case[key] = describe(summaries[key])
     case["matches_eager"] = all(case[key]["workloads"] for key in OUR_CONTENDERS) and all(
         case[f"{key}_error"] <= MOST_ERROR_RATIO * case["eager_error"] for key in OUR_CONTENDERS
     )
-    return case | (time_in_turn(graphs) if on_gpu else {})
+    with turns.alone():
+        return case | (time_in_turn(graphs) if on_gpu else {})
 
 
 def describe(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """What the back end says of a model's graphs, without the names of the layers."""
     return {
-        "seconds": sum(each["seconds"] for each in summaries),
         "rest": sorted({each["rest"] for each in summaries}),
         **{
             kind: [
@@ -108,15 +132,11 @@ def study(flags: argparse.Namespace) -> Iterable[Study]:
     on_gpu = device.startswith("cuda")
     results: Study = {"device": torch.cuda.get_device_name(device) if on_gpu else device, "on_gpu": on_gpu}
     results |= {"torch": torch.__version__, "seconds": flags.seconds, "cases": []}
-    if on_gpu:
-        torch.cuda.set_device(torch.device(device).index or 0)
-        torch.backends.cudnn.benchmark = True
-    if on_gpu and flags.inductor:  # This ends before anything is timed.
-        with ProcessPoolExecutor(len(flags.only), multiprocessing.get_context("spawn")) as pool:
-            list(pool.map(partial(warm_inductor, device=device), flags.only))
-    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        for name in flags.only:
-            results["cases"].append(run_network(name, device, Path(folder), flags))
+    pool = ProcessPoolExecutor(len(flags.only), multiprocessing.get_context("spawn"))
+    with tempfile.TemporaryDirectory() as folder, pool, torch.no_grad():
+        run = partial(run_in_turns, device=device, folder=Path(folder), flags=flags)
+        for case in pool.map(run, flags.only) if on_gpu else map(run, flags.only):
+            results["cases"].append(case)
             yield results
         if on_gpu:
             yield results | {"call_us": time_calls(device, Path(folder, "calls.db"))}
@@ -174,7 +194,7 @@ if __name__ == "__main__":
         "--max-autotune",
         nargs="*",
         choices=MODELS,
-        default=["resnet50", "bert-base"],
+        default=["bert-base", "llama-8"],
         metavar="CASE",
         help="the models that Inductor also tunes (default %(default)s)",
     )

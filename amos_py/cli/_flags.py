@@ -56,9 +56,7 @@ Devices = Annotated[
 Threads = Annotated[
     int | None, _option("threads", "N", "Of a kernel for the CPU; by default one for each core.")
 ]
-Frozen = Annotated[
-    bool, _option("frozen", None, "The second operand is constant, and laid out once. On the CPU.")
-]
+Frozen = Annotated[bool, _option("frozen", None, "The second operand is constant, and laid out once.")]
 Ray = Annotated[
     str | None,
     _option("ray", "ADDRESS", "Build and measure on a Ray cluster: HOST:PORT, auto, or local to start one."),

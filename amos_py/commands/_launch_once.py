@@ -29,8 +29,9 @@ def launch_once(request_file: Path) -> None:
     bench, reference = Workbench(operator, 0, stream), load_reference(operator, program.arch)
     bench.fill_inputs(reference)
     loaded = LoadedProgram(program, compile_source(program.source, program.arch).cubin)
-    scratch = bench.scratch_for(program)
-    bench.poison(program, scratch, NAN_BYTE)
+    scratch = bench.scratch_for(loaded)
+    bench.poison(loaded, scratch, NAN_BYTE)
+    bench.arguments(loaded)  # What is prepared once does not belong in the profile.
     call("cuStreamSynchronize", stream)
     call("cuProfilerStart")
     bench.launch(loaded, 0, scratch)

@@ -3,6 +3,7 @@ from ._device_choice import choose_evaluator as choose_evaluator
 from ._device_choice import default_dtype as default_dtype
 from ._device_choice import open_evaluator as open_evaluator
 from ._evaluator import REPLAY_VERIFIER as REPLAY_VERIFIER
+from ._evaluator import ChainTimer as ChainTimer
 from ._evaluator import Checker as Checker
 from ._evaluator import Evaluator as Evaluator
 from ._evaluator import Finalist as Finalist

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -47,6 +47,11 @@ class VendorTimer(Protocol):
         self, operator: Operator, programs: Sequence[Program], *, triton: bool = False
     ) -> Comparison:
         """Time the programs afresh, in turns with the vendor's best call."""
+
+
+class ChainTimer(Protocol):
+    def submit(self, operator: Operator, plan: Any, *, anew: bool) -> Future[Outcome]:
+        """Verify a program, or what `plan.build()` gives, and time many launches of it in a row."""
 
 
 class Evaluator(ABC):
@@ -128,6 +133,11 @@ class Evaluator(ABC):
 
     @property
     def vendor_timer(self) -> VendorTimer | None:
+        return None
+
+    @property
+    def chain_timer(self) -> ChainTimer | None:
+        """Only a card on which a kernel can start beside the one before it has this."""
         return None
 
 

@@ -14,7 +14,7 @@ from ..tasks import Narrowing
 from ..tensorization_phases import Target
 from ..workers import in_background
 from ._cards._card_group import Card, CardGroup
-from ._evaluator import Checker, Evaluator, Finalist, Runner, VendorTimer, build_failure, finished
+from ._evaluator import ChainTimer, Checker, Evaluator, Finalist, Runner, VendorTimer, build_failure, finished
 
 _LEAST_SECONDS_PER_FINALIST = 0.2
 _RETIMING_FACTOR = 3  # a long kernel runs so many times as often in the finals as in its trial
@@ -50,6 +50,7 @@ class MeasuredEvaluator(Evaluator):
     source = LatencySource.MEASURED
     verifier = "gpu"
     finalist_count = 5
+    device: Device
 
     def __init__(
         self,
@@ -138,6 +139,10 @@ class MeasuredEvaluator(Evaluator):
     @property
     def vendor_timer(self) -> VendorTimer:
         return self.measurer
+
+    @property
+    def chain_timer(self) -> ChainTimer | None:
+        return self.measurer if self.device.has_tma else None  # Both came with Hopper.
 
     def _submit(
         self, generator: Target, config: Config, *, timed: bool, anew: bool = False

@@ -49,6 +49,7 @@ from .cuda._memory import load_global as load_global
 from .cuda._memory import load_shared as load_shared
 from .cuda._memory import store_global as store_global
 from .cuda._memory import store_shared as store_shared
+from .cuda._memory import with_ordered_loads as with_ordered_loads
 from .cuda._mma import MMABaseHwAbsDAG
 from .cuda._synchronization import CLUSTER_ARRIVE_RELAXED as CLUSTER_ARRIVE_RELAXED
 from .cuda._synchronization import CLUSTER_WAIT as CLUSTER_WAIT

@@ -45,6 +45,7 @@ class Warp(Protocol):
     index: int  # the warp's number within its block
     rank: int  # its block's number within the cluster
     shared_base: int
+    is_early: bool  # the kernel before this one may still be running
 
     def fail(self, problem: str) -> NoReturn: ...
     def active(self, value: Lanes, where: np.ndarray | None = None) -> np.ndarray: ...

@@ -13,7 +13,6 @@ from torch.fx import Node
 
 from ..operators import EPILOGUE_STEPS
 
-aten = torch.ops.aten
 ACTIVATIONS = tuple(name for name, step in EPILOGUE_STEPS.items() if step.tensor is None)
 _MOST_NODES = 12
 # Models spell constants such as sqrt(2 / pi) to different lengths, so only the digits that matter are compared.

@@ -64,6 +64,7 @@ from ._program import Launch as Launch
 from ._program import Program as Program
 from ._program import Scratch as Scratch
 from ._program import TensorMap as TensorMap
+from ._program import with_derived_buffers as with_derived_buffers
 from ._scalar import Condition as Condition
 from ._scalar import Index as Index
 from ._scalar import Number as Number

@@ -61,17 +61,19 @@ class Lowered:
 
 
 class KernelBuilder(StatementBuilder):
-    def __init__(self, name: str, blocks: int, threads: int) -> None:
+    def __init__(self, name: str, blocks: int, threads: int, is_dependent: bool = False) -> None:
         super().__init__()
         self._name = name
         self._blocks = blocks
         self._threads = threads
+        self._is_dependent = is_dependent
         self._block_var = ir.Var("block", "int32")
         self._thread_var = ir.Var("thread", "int32")
         self.block: Index = Scalar(self._block_var, "int32", (0, blocks - 1)) if blocks > 1 else 0
         self.thread = Scalar(self._thread_var, "int32", (0, threads - 1))
         self._parameters: dict[str | TensorMap, Any] = {}
         self._calls: dict[str, DeviceFunction] = {}
+        self._route: tuple[DeviceFunction, Number] | None = None
 
     def pointer(self, buffer: str) -> Handle:
         """The address of a buffer in global memory. The buffer becomes a parameter of the kernel."""
@@ -80,7 +82,15 @@ class KernelBuilder(StatementBuilder):
             self._parameters[buffer] = ir.Var(
                 f"{buffer}_data", ir.PointerType(ir.PrimType("uint8"), "global")
             )
-        return Handle(self._parameters[buffer])
+        pointer = Handle(self._parameters[buffer])
+        if self._route is None:
+            return pointer
+        function, argument = self._route
+        return Handle(self._invoke(function, (pointer, argument)))
+
+    def route_pointers(self, function: DeviceFunction, argument: Number) -> None:
+        """From here on each pointer is what the function makes of it and of the argument."""
+        self._route = function, argument
 
     def tensor_map(self, description: TensorMap) -> Handle:
         if description not in self._parameters:
@@ -150,7 +160,8 @@ class KernelBuilder(StatementBuilder):
         )
         shared_bytes = max((region.stop for region in regions.values()), default=0)
         arguments = tuple(self._parameters)
-        launch = Launch(self._name, self._blocks, self._threads, cluster_blocks, shared_bytes, arguments)
+        grid = (self._blocks, self._threads, cluster_blocks, shared_bytes)
+        launch = Launch(self._name, *grid, arguments, self._is_dependent)
         return BuiltKernel(function, launch, self._calls, regions)
 
     def _invoke(self, function: DeviceFunction, arguments: tuple[Number | Handle, ...]) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 C_TYPES = {
     "void": "void",
     "bool": "bool",
+    "handle": "uchar*",
     "int32": "int",
     "uint32": "uint",
     "uint64": "uint64_t",

@@ -1,5 +1,6 @@
 """A program: its source and how to launch it. Launcher, emulator and records read the same one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core import Tensor
@@ -52,6 +53,25 @@ class Launch:
     cluster_blocks: int  # It is 1 without clusters. Sizes above 8 are not portable.
     shared_bytes: int  # the dynamic shared memory of one block
     arguments: tuple[str | TensorMap, ...]  # A name stands for that buffer's address.
+    is_dependent: bool = False  # It may start before the kernel ahead of it ends, and waits for that itself.
+
+    @property
+    def buffers(self) -> list[str]:
+        return [each.buffer if isinstance(each, TensorMap) else each for each in self.arguments]
+
+
+def with_derived_buffers(
+    constants: Sequence[str], passes: Sequence[Launch], scratch: Sequence[Scratch]
+) -> tuple[str, ...]:
+    """The constants, and all that the passes make of them alone. A buffer's first pass writes it."""
+    names = list(constants)
+    unwritten = {buffer.name for buffer in scratch} - set(names)
+    for launch in passes if constants else ():
+        written = unwritten.intersection(launch.buffers)
+        unwritten -= written
+        if set(launch.buffers) <= {*names, *written}:
+            names += sorted(written)
+    return tuple(names)
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,12 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
+from ..hw_abstraction import ALIGNMENT_BYTES
 from ..importers import Layer, LayerMatch, Network, Unsupported, find_matches, operator_name, value_of
 from ..runtime import Kernel
 from ..workers import usable_cores
 from ._frozen import hoist_constants, is_constant, mark_weights
-from ._kernel_call import KernelCall
+from ._kernel_call import KernelCall, has_symbolic_sizes
 from ._numerics import allows_tf32, operand_type, spreading_note, spreads_infinities, zero_filling_knobs
 from ._options import BackendOptions
 from ._projections import merge_projections
@@ -36,6 +37,8 @@ def compile_graph(graph: Any, example_inputs: Sequence[Any], options: BackendOpt
         network.skip("", "the whole graph", "it needs gradients; call the model under torch.no_grad()")
         _report(network, {}, options, 0.0)
         return graph.forward
+    if options.inductor is None:
+        options = replace(options, inductor=any(getattr(each, "is_cuda", False) for each in example_inputs))
     given = [*graph.parameters(), *graph.buffers(), *example_inputs]  # as the traced graph will take them
     are_parameters = [isinstance(each, torch.nn.Parameter) for each in given]
     compiler = partial(_compile, options=options, are_parameters=are_parameters)
@@ -118,7 +121,7 @@ def _put_in_our_layers(
                 raise Unsupported(supplied[request])
             if options.inductor and options.only_wins and found[request].latency_source == "measured":
                 with unset_fake_temporarily():
-                    require_a_win(match, kernels[request], request.evaluator().device.name)
+                    require_a_win(match, found[request].alone, request.evaluator().device.name)
         except Unsupported as reason:
             _leave(match, network, str(reason))
             continue
@@ -143,12 +146,22 @@ def _request(match: LayerMatch, options: BackendOptions) -> KernelRequest:
         threads = min(torch.get_num_threads(), usable_cores())
         request = KernelRequest(workload, dtype, "cpu", threads, is_constant(match.operands[1]))
     else:
-        request = KernelRequest(workload, dtype, _device(match, options))
+        device = _device(match, options)
+        request = KernelRequest(workload, dtype, device, frozen=_is_worth_packing_once(match))
     if options.inductor and options.only_wins:
         require_a_sum(match)
     if options.contain_infinities and zero_filling_knobs(match, request):
         raise Unsupported("our kernel could spread an infinity as NaN, and contain_infinities is set")
     return request
+
+
+def _is_worth_packing_once(match: LayerMatch) -> bool:
+    """A GPU reads aligned rows of weights as they lie, and each size would keep a packed copy of its own."""
+    weights = value_of(match.operands[1])
+    if not (weights.is_cuda and is_constant(match.operands[1])) or has_symbolic_sizes(match):
+        return False
+    row_lengths = weights.shape[1:2] if match.recipe.window else weights.shape[-2:]
+    return any(length * weights.element_size() % ALIGNMENT_BYTES for length in row_lengths)
 
 
 def _kernel_for(
@@ -157,7 +170,9 @@ def _kernel_for(
     """A graph with symbolic sizes meets new ones as it runs. They never start a search."""
     request = traced._replace(workload=workload)
     if request not in kernels:
-        (result,) = supply([request], replace(options, trials=0, progress=False)).values()
+        (result,) = supply(
+            [request], replace(options, trials=0, dependent_launch=False, progress=False)
+        ).values()
         if isinstance(result, AmosError):
             raise result
         kernels[request] = result.kernel
@@ -192,5 +207,6 @@ def _report(
     for row in summary["workloads"]:
         each = by_workload[row["workload"], row["dtype"]]
         row |= {"origin": each.origin, "latency_us": each.latency_us, "latency_source": each.latency_source}
+        row["dependent_launch"] = each.kernel is not each.alone
     if options.summary:
         options.summary(summary)

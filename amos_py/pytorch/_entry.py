@@ -17,7 +17,7 @@ def torch_backend(
     """A back end for `torch.compile`, for inference. Once amos-py is installed, it also goes by "amos"."""
     if mode is not None and mode not in INDUCTOR_MODES:
         raise InputError(f"the amos back end has no mode {mode!r}; give one of {', '.join(INDUCTOR_MODES)}")
-    chosen = read_options({"inductor": mode or False, **(options or {})})
+    chosen = read_options({"inductor": mode, **(options or {})})
     from ._backend import compile_graph
 
     return compile_graph(graph, example_inputs, chosen)

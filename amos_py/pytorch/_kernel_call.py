@@ -194,7 +194,7 @@ def _launcher(
 
 def _emulate(kernel: Kernel, addresses: tuple[int, ...]) -> None:
     """The emulator takes addresses as a GPU does, so tests on the CPU cover the code above."""
-    check_addresses(kernel.program, addresses)
+    check_addresses(kernel._tensors, addresses)
     *inputs, output = map(_array_at, addresses, (*kernel.program.inputs, kernel.program.output))
     output[...] = kernel.emulate(*inputs)
 

@@ -26,9 +26,10 @@ class BackendOptions:
     time: float | None = None  # all the searches of one graph share these seconds
     db: FilePath | None = None
     emulate: str | None = None  # CPU tensors run in the emulator of this model device
-    inductor: bool | str = False  # Inductor compiles the rest of the graph; text names its mode
+    inductor: bool | str | None = None  # it compiles the rest, by default on a GPU; text names its mode
     only_wins: bool = True  # Inductor keeps the layers that it runs faster
     frozen: bool = False  # the weights no longer change
+    dependent_launch: bool = True  # a kernel starts beside the one before it, where that is faster
     cpu: bool = False  # CPU tensors run in kernels for this machine's processor
     contain_infinities: bool = False  # PyTorch keeps the layers whose kernels may multiply by added zeros
     progress: bool = True
@@ -46,10 +47,10 @@ def read_options(given: Mapping[str, Any]) -> BackendOptions:
     if options.time is not None and "trials" not in given:  # a time alone is a budget too
         options = replace(options, trials=DEFAULT_TRIALS)
     SearchOptions(trials=options.trials, seconds=options.time)  # this refuses a senseless budget
-    for name in ("only_wins", "frozen", "cpu", "contain_infinities"):
+    for name in ("only_wins", "frozen", "dependent_launch", "cpu", "contain_infinities"):
         if not isinstance(getattr(options, name), bool):
             raise InputError(f"the option {name} is {getattr(options, name)!r}; give True or False")
-    if not isinstance(options.inductor, bool) and options.inductor not in INDUCTOR_MODES:
+    if not isinstance(options.inductor, bool | None) and options.inductor not in INDUCTOR_MODES:
         raise InputError(
             f"the option inductor is {options.inductor!r}; give True, False or one of {', '.join(INDUCTOR_MODES)}"
         )

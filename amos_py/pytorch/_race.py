@@ -12,7 +12,7 @@ from torch.fx.node import map_arg
 
 from ..core import TYPES
 from ..importers import RESHAPES, LayerMatch, Unsupported, operator_name, value_of
-from ..runtime import DiskCache, HostKernel, Kernel, cache_folder, prepared_arguments
+from ..runtime import DiskCache, Kernel, cache_folder, prepared_arguments
 from ._rewrite import hint
 
 Call = Callable[[], object]
@@ -70,10 +70,10 @@ def _race(match: LayerMatch, kernel: Kernel, needs_a_pass: bool) -> list[float]:
         result = product.target(*arguments)
         return result.relu_() if needs_a_pass else result
 
-    types = {each: getattr(torch, TYPES[each.dtype].numpy_name) for each in kernel.program.inputs}
-    inputs = [random(each.shape, dtype) for each, dtype in types.items()]
-    if isinstance(kernel, HostKernel):
-        inputs = prepared_arguments(kernel, inputs)
+    given = [
+        random(each.shape, getattr(torch, TYPES[each.dtype].numpy_name)) for each in kernel.program.inputs
+    ]
+    inputs = prepared_arguments(kernel, given)
     # A plain call would see that PyTorch is compiling, and take the slow way through an operator.
     calls: list[Call] = [partial(kernel._launch_torch, torch, tuple(inputs)), theirs]
     if device.type == "cpu":

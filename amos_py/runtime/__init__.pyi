@@ -8,7 +8,6 @@ from ._compiler import require_arch as require_arch
 from ._cpu._discovery import find_processor as find_processor
 from ._cpu._kernel import HostKernel as HostKernel
 from ._cpu._kernel import make_kernel as make_kernel
-from ._cpu._kernel import prepared_arguments as prepared_arguments
 from ._cpu._measurer import HostMeasurer as HostMeasurer
 from ._cpu._workbench import require_host_room as require_host_room
 from ._cuda._discovery import Capacity as Capacity
@@ -30,6 +29,7 @@ from ._export import export_paths as export_paths
 from ._export import find_nvcc as find_nvcc
 from ._export import nvcc_flag as nvcc_flag
 from ._kernel import Kernel as Kernel
+from ._kernel import prepared_arguments as prepared_arguments
 from ._kernel import stream_getter as stream_getter
 from ._measure._builders import default_jobs as default_jobs
 from ._measure._measurer import Measurer as Measurer

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..core import TYPES, InputError, Tensor
-from ..ir import Program
 
 ALIGNMENT_BYTES = 16
 
@@ -64,16 +63,16 @@ def check_views(tensors: Sequence[Tensor], views: Sequence[DeviceView]) -> None:
             raise InputError(f"{tensor.name} is not contiguous in row-major order; pass a contiguous copy")
 
 
-def argument_names(program: Program) -> list[str]:
-    return [*(tensor.name for tensor in program.inputs), "the output"]
+def argument_names(tensors: Sequence[Tensor]) -> list[str]:
+    return [*(tensor.name for tensor in tensors[:-1]), "the output"]
 
 
-def check_addresses(program: Program, addresses: Sequence[int]) -> None:
-    """The addresses are those of the inputs, and last that of the output."""
-    for name, address in zip(argument_names(program), addresses, strict=True):
+def check_addresses(tensors: Sequence[Tensor], addresses: Sequence[int]) -> None:
+    """The tensors are a call's inputs, and last its output."""
+    for name, address in zip(argument_names(tensors), addresses, strict=True):
         if address % ALIGNMENT_BYTES:
             raise InputError(f"{name} is not aligned to {ALIGNMENT_BYTES} bytes; pass a fresh copy")
-    check_places((*program.inputs, program.output), addresses)
+    check_places(tensors, addresses)
 
 
 def check_places(tensors: Sequence[Tensor], addresses: Sequence[int]) -> None:

@@ -1,7 +1,6 @@
 """A tuned kernel that Python can call."""
 
 import functools
-import hashlib
 import sys
 import threading
 import weakref
@@ -22,8 +21,9 @@ from ._arguments import (
     check_views,
     torch_view,
 )
+from ._call_form import CallForm
 from ._compiler import compile_source
-from ._cuda._driver import call, compute_capability, inside, primary_context
+from ._cuda._driver import beside_capture, call, capture_id, compute_capability, inside, primary_context
 from ._cuda._launcher import LoadedProgram
 from ._dlpack import LEGACY_STREAM, DeviceArray, view_of
 
@@ -42,14 +42,14 @@ class Kernel:
         self.operator = operator
         self.program = program
         self.plan = plan
-        self._inputs = program.inputs  # those that a call takes
-        self._tensors = (*program.inputs, program.output)
-        self._names = argument_names(program)
+        self._form = CallForm(program)
+        self._inputs, self._tensors = self._form.inputs, self._form.tensors
+        self._names = argument_names(self._tensors)
         self._torch_forms: list[tuple[tuple[int, ...], Any]] = []
         self._loaded: dict[int, LoadedProgram] = {}  # by GPU
         self._loading = threading.Lock()
         # torch.compile reads these three as constants.
-        self._digest = hashlib.sha256(repr(program).encode()).hexdigest()
+        self._digest = self._form.seal.hex()
         self._output_shape = program.output.storage_shape
         self._output_type_name = TYPES[program.output.dtype].numpy_name
         _living_kernels[id(self)] = self
@@ -98,9 +98,30 @@ class Kernel:
 
     def prepare(self, *tensors: Any) -> Any:
         """Lay out the constant operand and its scales once. A frozen kernel takes the result in their place."""
-        raise InputError(
-            "this kernel takes its operands as they are; tune it with frozen=True to prepare one"
-        )
+        if not self._form.constant_inputs:
+            raise InputError(
+                "this kernel takes its operands as they are; tune it with frozen=True to prepare one"
+            )
+        check_count(self._form.constant_inputs, len(tensors))
+        return self._prepare(tensors)
+
+    def _prepare(self, tensors: Sequence[Any]) -> Any:
+        """The memory is not PyTorch's, since its CUDA graphs refuse a tensor that outlives its call."""
+        form, torch = self._form, sys.modules.get("torch")
+        is_torch = torch is not None and all(isinstance(each, torch.Tensor) for each in tensors)
+        read = _view_of_torch if is_torch else view_of
+        views = [read(each.name, given) for each, given in zip(form.constant_inputs, tensors, strict=True)]
+        check_views(form.constant_inputs, views)
+        gpu_index = views[0].gpu_index
+        stream = stream_getter(torch)(gpu_index) if is_torch else LEGACY_STREAM
+        with inside(primary_context(gpu_index)), beside_capture():
+            ready = DeviceArray(form.ready, gpu_index)
+            addresses = (*(view.address for view in views), ready._memory.address)
+            check_addresses((*form.constant_inputs, form.ready), addresses)
+            self._load(gpu_index).prepare(addresses, stream)
+            if not capture_id(stream):  # Calls on any stream may then read it.
+                call("cuStreamSynchronize", stream)
+        return torch.from_dlpack(ready) if torch and is_torch else ready
 
     def emulate(self, *arrays: np.ndarray) -> np.ndarray:
         """Run the same program on the CPU, with NumPy arrays."""
@@ -135,7 +156,7 @@ class Kernel:
                 fits = False
             if not fits:
                 views = [_view_of_torch(name, one) for name, one in zip(self._names, given, strict=False)]
-                check_views(self._tensors, views)
+                self._check(views)
         if len(given) < len(self._tensors):
             shape, dtype = self._torch_forms[-1]
             given = (*given, given[0].new_empty(shape, dtype=dtype))
@@ -145,10 +166,10 @@ class Kernel:
 
     def _call_with_dlpack(self, given: Sequence[Any]) -> Any:
         views = [
-            view_of(name, tensor, is_written=position == len(self.program.inputs))
+            view_of(name, tensor, is_written=position == len(self._inputs))
             for position, (name, tensor) in enumerate(zip(self._names, given, strict=False))
         ]
-        check_views(self._tensors, views)
+        self._check(views)
         gpu_index = views[0].gpu_index
         out = given[-1]
         if len(given) < len(self._tensors):
@@ -160,9 +181,13 @@ class Kernel:
             call("cuStreamSynchronize", LEGACY_STREAM)
         return out
 
+    def _check(self, views: Sequence[DeviceView]) -> None:
+        self._form.check_ready(views)
+        check_views(self._tensors, views)
+
     def _launch(self, gpu_index: int, addresses: tuple[int, ...], stream: int) -> None:
         if gpu_index not in self._loaded:
-            check_addresses(self.program, addresses)  # before loading, which may have to compile
+            check_addresses(self._tensors, addresses)  # before loading, which may have to compile
             self._load(gpu_index)
         self._loaded[gpu_index].launch_for_caller(addresses, stream)
 
@@ -174,6 +199,15 @@ class Kernel:
                 with inside(primary_context(gpu_index)):
                     self._loaded[gpu_index] = LoadedProgram(self.program, binary.cubin)
             return self._loaded[gpu_index]
+
+
+def prepared_arguments(kernel: Kernel, tensors: Sequence[Any]) -> list[Any]:
+    """What a call takes, given all the operator's inputs."""
+    form = kernel._form
+    given = dict(zip(kernel.program.inputs, tensors, strict=True))
+    if form.constant_inputs:
+        given[form.ready] = kernel.prepare(*(given[each] for each in form.constant_inputs))
+    return [given[each] for each in form.inputs]
 
 
 @functools.cache

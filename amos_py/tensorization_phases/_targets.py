@@ -19,8 +19,7 @@ def make_target(
     strict: bool = False,
     fixed: Mapping[str, Sequence[Value]] | None = None,
 ) -> Target:
-    is_cpu = isinstance(device, Processor)
-    if operator.is_frozen and not is_cpu:
-        raise InputError("only kernels for --device cpu can lay out their weights once; leave --frozen out")
-    generator = X86ScheduleGenerator if is_cpu else CUDAScheduleGenerator
+    if operator.is_frozen and not operator.frozen_inputs:
+        raise InputError(f"{operator.name} has no second operand of its own to freeze; leave --frozen out")
+    generator = X86ScheduleGenerator if isinstance(device, Processor) else CUDAScheduleGenerator
     return generator(operator, device, intrinsic, rule, strict, fixed)

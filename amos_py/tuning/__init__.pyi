@@ -1,3 +1,5 @@
+from ._chains import StoredKernel as StoredKernel
+from ._chains import fastest_in_a_chain as fastest_in_a_chain
 from ._features import RECORDED_FEATURES as RECORDED_FEATURES
 from ._features import analytic_features as analytic_features
 from ._features import choose_features as choose_features

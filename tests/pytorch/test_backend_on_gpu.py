@@ -12,7 +12,7 @@ def compiled(torch, tmp_path):
     def compile_model(model, **options):
         torch._dynamo.reset()
         summaries = []
-        options = {"db": tmp_path / "records.db", "summary": summaries.append} | options
+        options = {"db": tmp_path / "records.db", "summary": summaries.append, "only_wins": False} | options
         return torch.compile(model, backend=amos.torch_backend, options=options), summaries
 
     torch.manual_seed(0)
@@ -79,3 +79,19 @@ def test_a_norms_scale_may_pass_the_range_of_fp16(torch, compiled):
     ours, summaries = compiled(model)
     assert_close(ours(x), model(x))
     assert "norm_scale" in summaries[0]["workloads"][0]["workload"]
+
+
+@pytest.mark.parametrize("inductor", [None, "reduce-overhead", False])
+def test_frozen_layers_follow_one_another_under_each_rest(torch, compiled, inductor):
+    nn = torch.nn
+    stem = nn.Conv2d(3, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU6(), nn.Conv2d(32, 64, 1)
+    head = nn.Flatten(), nn.LayerNorm(4096), nn.Linear(4096, 256), nn.GELU(), nn.Linear(256, 40)
+    model = nn.Sequential(*stem, *head).half().cuda().eval()
+    ours, summaries = compiled(model, inductor=inductor, frozen=True)
+    for x in torch.randn(4, 4, 3, 8, 8).half().cuda():
+        assert_close(ours(x).clone(), model(x))
+    (summary,) = summaries
+    assert summary["rest"] == ("eager" if inductor is False else "inductor"), summary["notes"]
+    assert len(summary["workloads"]) == 4
+    has_dependent_launch = torch.cuda.get_device_capability() >= (9, 0)
+    assert any(each["dependent_launch"] for each in summary["workloads"]) == has_dependent_launch

@@ -1,5 +1,6 @@
 """Plain loads and stores, and cp.async. Shared memory is addressed by number, global by buffer and offset."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -117,6 +118,11 @@ def load_element(size_bytes: int) -> DeviceFunction:
     body = f"{C_TYPES[returns]} bits = 0;\n{load}\nreturn bits;"
     parameters = "const uchar* buffer, int64_t index, bool valid"
     return DeviceFunction(f"load_element_{8 * size_bytes}", parameters, body, twin, returns)
+
+
+def with_ordered_loads(function: DeviceFunction) -> DeviceFunction:
+    """ptxas takes what `ld.global.nc` reads for a constant, and may read it before the wait for its writer."""
+    return replace(function, body=function.body.replace("ld.global.nc", "ld.global"))
 
 
 @cache

@@ -89,6 +89,32 @@ FENCE_PROXY = DeviceFunction(
 )
 
 
+def _wait_for_earlier_kernels(warp: Warp) -> int:
+    warp.require_converged("griddepcontrol.wait")
+    warp.is_early = False
+    return 0
+
+
+# It returns a zero that the compiler cannot foresee, so no load whose address holds it can move above the wait.
+WAIT_FOR_EARLIER_KERNELS = DeviceFunction(
+    "wait_for_earlier_kernels",
+    "",
+    "int zero;\n" + asm("griddepcontrol.wait; mov.b32 %0, 0;", ['"=r"(zero)']) + "\nreturn zero;",
+    _wait_for_earlier_kernels,
+    "int32",
+)
+AFTER_THE_WAIT = DeviceFunction(
+    "after_the_wait",
+    "uchar* buffer, int zero",
+    "return buffer + zero;",
+    lambda warp, buffer, zero: buffer,
+    "handle",
+)
+LET_NEXT_KERNEL_START = DeviceFunction(
+    "let_next_kernel_start", "", asm("griddepcontrol.launch_dependents;"), lambda warp: None
+)
+
+
 def _cluster_wait(warp: Warp) -> Blocking:
     yield from warp.cluster_wait()
 

@@ -128,6 +128,20 @@ def load(rank: int, im2col: bool, multicast: bool) -> DeviceFunction:
 
 
 @cache
+def prefetch(rank: int) -> DeviceFunction:
+    """It takes a map and coordinates, and brings that box into L2."""
+
+    def twin(warp: Warp, tensor_map: TensorMap, *numbers: Lanes) -> None:
+        _elements(warp, tensor_map, [warp.uniform(number) for number in numbers], ())
+
+    coordinates = _named("x", rank)
+    text = f"cp.async.bulk.prefetch.tensor.{rank}d.L2.global [%0, {placeholders(1, rank)}];"
+    body = asm(text, (), ['"l"(map)', *(f'"r"({x})' for x in coordinates)])
+    parameters = ", ".join(["uint64_t map", *(f"int {x}" for x in coordinates)])
+    return DeviceFunction(f"tma_prefetch_{rank}d", parameters, body, twin)
+
+
+@cache
 def store(rank: int) -> DeviceFunction:
     """It takes a shared address, a map and coordinates. Whatever lies out of bounds is dropped."""
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ...core import InputError, Tensor, cached_property
+from ...core import Tensor, cached_property
 from ...ir import Operator, Program, numpy_dtype
-from .._arguments import DeviceView, check_count, check_places, check_views
+from .._arguments import DeviceView, check_places, check_views
+from .._call_form import LINE_BYTES, CallForm, lay_out
 from .._dlpack import host_view_of
-from .._kernel import Kernel
-from ._loaded import LINE_BYTES, CallForm, HostProgram, lay_out
+from .._kernel import Kernel, prepared_arguments
+from ._loaded import HostProgram
 
 
 class HostKernel(Kernel):
@@ -24,20 +25,14 @@ class HostKernel(Kernel):
 
     def __init__(self, operator: Operator, program: Program, plan: Any = None) -> None:
         super().__init__(operator, program, plan)
-        self._form = CallForm(program)
-        self._inputs = self._form.inputs
-        self._tensors = (*self._inputs, program.output)
         self._numpy_forms = [(tensor.shape, numpy_dtype(tensor.dtype)) for tensor in self._tensors]
         self._ready_slot = self._inputs.index(self._form.ready) if self._form.constant_inputs else 0
         sizes_bytes = {each.name: each.size_bytes for each in self._form.scratch}
         self._scratch_offsets, self._scratch_bytes = lay_out(sizes_bytes)
         self._own = threading.local()  # Each calling thread has its own scratch.
 
-    def prepare(self, *tensors: Any) -> Any:
+    def _prepare(self, tensors: Sequence[Any]) -> Any:
         form = self._form
-        if not form.constant_inputs:
-            return super().prepare(*tensors)
-        check_count(form.constant_inputs, len(tensors))
         views = _views(form.constant_inputs, tensors)
         ready = _zeros(form.ready)
         self._program.prepare(
@@ -99,7 +94,7 @@ class HostKernel(Kernel):
         if do_all_fit and given[-1].flags.writeable:
             self.launch([array.ctypes.data for array in given])
         else:
-            views = _views(self._tensors, given, self._form.ready, is_last_written=True)
+            views = _views(self._tensors, given, self._form, is_last_written=True)
             self.launch([view.address for view in views])
         return given[-1]
 
@@ -111,7 +106,7 @@ class HostKernel(Kernel):
             form.constant_inputs
             and ctypes.string_at(addresses[self._ready_slot], len(form.seal)) != form.seal
         ):
-            raise _unprepared(form.ready)
+            raise form.unprepared()
         if not hasattr(own, "scratch"):
             own.memory = _zeros(Tensor("scratch", (self._scratch_bytes,), "uint8"))
             own.scratch = own.memory.ctypes.data
@@ -125,15 +120,6 @@ def make_kernel(operator: Operator, program: Program, plan: Any = None) -> Kerne
     return (HostKernel if program.is_for_cpu else Kernel)(operator, program, plan)
 
 
-def prepared_arguments(kernel: HostKernel, tensors: Sequence[Any]) -> list[Any]:
-    """What a call takes, given all the operator's inputs."""
-    form = kernel._form
-    given = dict(zip(kernel.program.inputs, tensors, strict=True))
-    if form.constant_inputs:
-        given[form.ready] = kernel.prepare(*(given[each] for each in form.constant_inputs))
-    return [given[each] for each in form.inputs]
-
-
 def run_once(operator: Operator, program: Program, arrays: Sequence[np.ndarray]) -> np.ndarray:
     kernel = HostKernel(operator, program)
     return kernel(*prepared_arguments(kernel, arrays))
@@ -142,7 +128,7 @@ def run_once(operator: Operator, program: Program, arrays: Sequence[np.ndarray])
 def _views(
     tensors: Sequence[Tensor],
     given: Sequence[Any],
-    ready: Tensor | None = None,
+    form: CallForm | None = None,
     *,
     is_last_written: bool = False,
 ) -> list[DeviceView]:
@@ -150,16 +136,10 @@ def _views(
     for tensor, each in zip(tensors, given, strict=True):
         is_written = is_last_written and tensor is tensors[-1]
         views.append(host_view_of("the output" if is_written else tensor.name, each, is_written=is_written))
-        if tensor is ready and views[-1].shape != ready.shape:
-            raise _unprepared(ready)
+    if form:
+        form.check_ready(views)
     check_views(tensors, views)
     return views
-
-
-def _unprepared(ready: Tensor) -> InputError:
-    return InputError(
-        f"{ready.name} is not what this kernel's prepare() returns; pass kernel.prepare(w) in place of w"
-    )
 
 
 def _zeros(tensor: Tensor) -> np.ndarray:

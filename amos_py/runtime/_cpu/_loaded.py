@@ -1,60 +1,21 @@
 """A program for the CPU, compiled into this process by TVM's LLVM."""
 
 import ctypes
-import hashlib
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from ...core import AmosError, InputError, Tensor
-from ...ir import Launch, Program, Scratch
+from ...core import AmosError, InputError
+from ...ir import Launch, Program
+from .._call_form import CallForm
 from ._discovery import find_processor
 from ._threads import use_threads
 
-LINE_BYTES = 64
 _ARCH_PRCTL, _REQUEST_PERMISSION, _TILE_DATA = 158, 0x1023, 18
 
 Addresses = Mapping[str, int]  # of buffers, by name
 _Step = tuple[Callable[..., object], Launch]
-
-
-def lay_out(sizes_bytes: Mapping[str, int], start_bytes: int = 0) -> tuple[dict[str, int], int]:
-    """The offsets of buffers that follow one another, each on a cache line, and where they end."""
-    offsets = {}
-    for name, size_bytes in sizes_bytes.items():
-        offsets[name] = start_bytes
-        start_bytes += -(-size_bytes // LINE_BYTES) * LINE_BYTES
-    return offsets, start_bytes
-
-
-class CallForm:
-    """What a call of a program takes. For a frozen one, a `ready` tensor stands in for the constant inputs.
-
-    That tensor starts with a seal, which names its program. The constants that a call reads follow.
-    """
-
-    def __init__(self, program: Program) -> None:
-        frozen = set(program.frozen)
-        self.once = [each for each in program.launches if frozen.issuperset(each.arguments)]
-        self.each_time = [each for each in program.launches if each not in self.once]
-        self.constant_inputs = tuple(each for each in program.inputs if each.name in frozen)
-        read = {name for launch in self.each_time for name in launch.arguments}
-        self.kept_inputs = [each for each in self.constant_inputs if each.name in read]
-        kept: list[Tensor | Scratch] = [
-            *self.kept_inputs,
-            *(each for each in program.scratch if each.name in frozen),
-        ]
-        self.seal = hashlib.sha256(repr(program).encode()).digest()
-        self.ready_offsets, ready_bytes = lay_out({each.name: each.size_bytes for each in kept}, LINE_BYTES)
-        self.ready = Tensor("the prepared operand", (ready_bytes,), "uint8")
-        self.inputs = tuple(
-            dict.fromkeys(self.ready if each.name in frozen else each for each in program.inputs)
-        )
-        self.scratch = tuple(each for each in program.scratch if each.name not in frozen)
-
-    def within_ready(self, address: int) -> dict[str, int]:
-        return {name: address + offset for name, offset in self.ready_offsets.items()}
 
 
 class HostProgram:

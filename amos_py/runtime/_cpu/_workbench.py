@@ -7,9 +7,10 @@ from ...ir import Operator, Program, numpy_dtype, random_array
 from ...reference import are_right, reference
 from ...space import Failure
 from ...workers import process_memory_bytes
+from .._call_form import lay_out
 from .._outcome import CandidateError
 from ._guarded import BAND_BYTE, GuardedMemory
-from ._loaded import HostProgram, lay_out
+from ._loaded import HostProgram
 from ._timing import time_us
 
 # Each output has its reference and tolerance, and as much again while they are computed and compared.

@@ -1,17 +1,19 @@
 """Loading a program into the current context, and launching it."""
 
 import ctypes
+import functools
 import itertools
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from ...ir import Launch, Program, TensorMap
+from ...ir import Launch, Program, Scratch, TensorMap
 from .._arguments import check_addresses
+from .._call_form import CallForm
 from ._driver import DriverError, beside_capture, bindings, call, capture_id, create_stream, inside, release
-from ._memory import Banded, fill
+from ._memory import Banded, copy, fill
 from ._tensor_maps import TensorMapEncoder
 
 _PORTABLE_CLUSTER_BLOCKS = 8
@@ -34,6 +36,22 @@ class _Call:
     def __init__(self, configuration: Any, function: Any, values: Sequence[bytes]) -> None:
         self._parameters = Parameters(values)
         self.arguments = (configuration, function, self._parameters.address, 0)
+
+
+class _Step:
+    """A launch of a loaded function, which lacks only its addresses and its stream."""
+
+    def __init__(self, launch: Launch, function: Any) -> None:
+        self._function = function
+        self._encoders = [
+            (name, TensorMapEncoder(argument).encode if isinstance(argument, TensorMap) else _word)
+            for name, argument in zip(launch.buffers, launch.arguments, strict=True)
+        ]
+        self._configuration = functools.cache(functools.partial(_configuration, launch))
+
+    def call(self, addresses: Mapping[str, int], stream: int) -> _Call:
+        values = [encode(addresses[name]) for name, encode in self._encoders]
+        return _Call(self._configuration(stream), self._function, values)
 
 
 class Module:
@@ -61,26 +79,18 @@ class Module:
 class LoadedProgram:
     def __init__(self, program: Program, cubin: bytes) -> None:
         self.program = program
+        self.form = form = CallForm(program)
         with beside_capture():
             self._module = Module(cubin)
-            self._functions = [self._function(launch.kernel) for launch in program.launches]
-        buffers = [tensor.name for tensor in (*program.inputs, program.output)]
-        buffers += [scratch.name for scratch in program.scratch]
-        # For each argument of each launch: the position of its buffer, and its encoding of an address.
-        self._arguments = [
-            [
-                (buffers.index(argument.buffer), TensorMapEncoder(argument).encode)
-                if isinstance(argument, TensorMap)
-                else (buffers.index(argument), _word)
-                for argument in launch.arguments
-            ]
-            for launch in program.launches
-        ]
-        self._is_plain = len(program.launches) == 1 and not program.scratch
+            self._once, self._each_time = (
+                [_Step(launch, self._function(launch.kernel)) for launch in launches]
+                for launches in (form.once, form.each_time)
+            )
+        self._names = [buffer.name for buffer in form.tensors] + [buffer.name for buffer in form.scratch]
+        self._is_plain = len(form.each_time) == 1 and not form.scratch
         self._context = call("cuCtxGetCurrent")
         self._current_context, self._launch_kernel = bindings().cuCtxGetCurrent, bindings().cuLaunchKernelEx
         self._calls: dict[tuple[Any, ...], list[_Call]] = {}  # by the arguments of `launch`
-        self._configurations: dict[int, list[Any]] = {}
         self._scratch: dict[tuple[int, int], Banded] = {}  # by stream and capture
         # Two threads on one stream share its scratch, so their launches must not interleave.
         self._lock = threading.Lock()
@@ -96,7 +106,7 @@ class LoadedProgram:
         with nullcontext() if is_current else inside(self._context):
             scratch = None
             # Each captured graph gets its own scratch too: graphs of one stream may be replayed on several.
-            if self.program.scratch and (capture := capture_id(stream)):
+            if self.form.scratch and (capture := capture_id(stream)):
                 with self._lock:
                     scratch = self._scratch_of(stream, capture)
             self.launch(addresses, stream, scratch)
@@ -105,10 +115,21 @@ class LoadedProgram:
         """`addresses` are those of the inputs, then the output. By default the stream has its own scratch."""
         key = (addresses, stream, scratch)
         with self._lock:
-            for each in self._calls.get(key) or self._prepare(*key):
+            for each in self._calls.get(key) or self._bind(*key):
                 (status,) = self._launch_kernel(*each.arguments)
                 if status:
                     raise DriverError("cuLaunchKernelEx", status.name)
+
+    def prepare(self, addresses: Sequence[int], stream: int) -> None:
+        """`addresses` are those of the constant inputs, then that of the tensor which takes their place."""
+        form, (*constants, ready) = self.form, addresses
+        given = {each.name: address for each, address in zip(form.constant_inputs, constants, strict=True)}
+        places = form.within_ready(ready)
+        for tensor in form.kept_inputs:
+            copy(places[tensor.name], given[tensor.name], tensor.size_bytes, stream)
+        for step in self._once:
+            launch = step.call(given | places, stream)
+            call("cuLaunchKernelEx", *launch.arguments)
 
     def _function(self, kernel: str) -> Any:
         function = self._module.function(kernel)
@@ -122,28 +143,27 @@ class LoadedProgram:
             call("cuFuncSetAttribute", function, allowed, 1)
         return function
 
-    def _prepare(
-        self, addresses: tuple[int, ...], stream: int, scratch: tuple[int, ...] | None
-    ) -> list[_Call]:
-        check_addresses(self.program, addresses)
-        buffers = addresses + (scratch or self._scratch_of(stream)) if self.program.scratch else addresses
-        values = [[encode(buffers[at]) for at, encode in arguments] for arguments in self._arguments]
-        if stream not in self._configurations:
-            self._configurations[stream] = [_configuration(each, stream) for each in self.program.launches]
+    def _bind(self, addresses: tuple[int, ...], stream: int, scratch: tuple[int, ...] | None) -> list[_Call]:
+        form = self.form
+        check_addresses(form.tensors, addresses)
+        buffers = addresses + (scratch or self._scratch_of(stream)) if form.scratch else addresses
+        places = dict(zip(self._names, buffers, strict=True))
+        if form.constant_inputs:
+            places |= form.within_ready(places[form.ready.name])
         if len(self._calls) >= _CACHED_ADDRESS_SETS:
             del self._calls[next(iter(self._calls))]
-        calls = list(map(_Call, self._configurations[stream], self._functions, values))
+        calls = [step.call(places, stream) for step in self._each_time]
         self._calls[addresses, stream, scratch] = calls
         return calls
 
     def _scratch_of(self, stream: int, capture: int = 0) -> tuple[int, ...]:
         if (stream, capture) not in self._scratch:
             with beside_capture():
-                buffers = Banded([scratch.size_bytes for scratch in self.program.scratch], band_bytes=0)
+                buffers = Banded([scratch.size_bytes for scratch in self.form.scratch], band_bytes=0)
                 # The caller's stream may be capturing, and would record the zeroing, not do it.
                 side_stream = create_stream()
                 try:
-                    zero_scratch(self.program, buffers.addresses, side_stream)
+                    zero_scratch(self.form.scratch, buffers.addresses, side_stream)
                     call("cuStreamSynchronize", side_stream)
                 finally:
                     call("cuStreamDestroy", side_stream)
@@ -151,9 +171,9 @@ class LoadedProgram:
         return self._scratch[stream, capture].addresses
 
 
-def zero_scratch(program: Program, addresses: Sequence[int], stream: int) -> None:
+def zero_scratch(buffers: Sequence[Scratch], addresses: Sequence[int], stream: int) -> None:
     """Zero the scratch buffers that ask for it."""
-    for scratch, address in zip(program.scratch, addresses, strict=True):
+    for scratch, address in zip(buffers, addresses, strict=True):
         if scratch.zeroed:
             fill(address, scratch.size_bytes, 0, stream)
 
@@ -169,12 +189,19 @@ def _configuration(launch: Launch, stream: int) -> Any:
     configuration.blockDimX, configuration.blockDimY, configuration.blockDimZ = launch.threads, 1, 1
     configuration.sharedMemBytes = launch.shared_bytes
     configuration.hStream = cuda.CUstream(stream)
-    configuration.numAttrs = 0
+    attributes = []
     if launch.cluster_blocks > 1:
         attribute = cuda.CUlaunchAttribute()
         attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
         cluster = attribute.value.clusterDim
         cluster.x, cluster.y, cluster.z = launch.cluster_blocks, 1, 1
-        configuration.attrs = [attribute]
-        configuration.numAttrs = 1
+        attributes.append(attribute)
+    if launch.is_dependent:
+        attribute = cuda.CUlaunchAttribute()
+        attribute.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attribute.value.programmaticStreamSerializationAllowed = 1
+        attributes.append(attribute)
+    if attributes:
+        configuration.attrs = attributes
+    configuration.numAttrs = len(attributes)
     return configuration

@@ -51,6 +51,10 @@ def fill(address: int, size_bytes: int, byte: int, stream: int) -> None:
         call("cuMemsetD8Async", address, byte, size_bytes, stream)
 
 
+def copy(address: int, source: int, size_bytes: int, stream: int) -> None:
+    call("cuMemcpyDtoDAsync", address, source, size_bytes, stream)
+
+
 def upload(address: int, array: np.ndarray, stream: int) -> None:
     array = np.ascontiguousarray(array)
     call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, stream)

@@ -150,6 +150,7 @@ def translate(kernel: BuiltKernel) -> Callable[..., Any]:
     """The result takes a warp and the launch's arguments, and yields whenever the warp has to wait."""
     translator = _Translator(kernel)
     parameters = ["warp", *map(translator.name, kernel.function.params)]
+    translator.lines.append(f" warp.is_early = {kernel.launch.is_dependent}")
     translator.statement(kernel.function.body, " ")
     text = "\n".join([f"def run({', '.join(parameters)}):", *translator.lines, " yield from ()"])
     exec(compile(text, f"<{kernel.launch.kernel}>", "exec"), translator.scope)

@@ -62,6 +62,7 @@ class Threads:
         self.thread = thread
         self.lane = thread % WARP_THREADS
         self.mask = np.ones(len(thread), bool)
+        self.is_early = False
         self._buffers = buffers
 
     def fail(self, problem: str, lane: int | None = None) -> NoReturn:
@@ -103,15 +104,20 @@ class Threads:
         self, buffer: str, offsets: np.ndarray, size: int, where: np.ndarray | None = None
     ) -> np.ndarray:
         try:
-            return self._buffers[buffer].read(offsets, size)
+            return self._buffer(buffer).read(offsets, size)
         except AccessFault as fault:
             self._blame(fault, len(offsets), where)
 
     def write_global(self, buffer: str, offsets: np.ndarray, data: np.ndarray) -> None:
         try:
-            self._buffers[buffer].write(offsets, data)
+            self._buffer(buffer).write(offsets, data)
         except AccessFault as fault:
             self._blame(fault, len(offsets))
+
+    def _buffer(self, name: str) -> GlobalBuffer:
+        if self.is_early:
+            self.fail(f"use of {name} before the wait for the earlier kernel")
+        return self._buffers[name]
 
 
 class EmulatedWarp(Threads):

@@ -63,7 +63,7 @@ class GpuServer:
         with _blame_candidate():
             with stage("load"):
                 loaded = LoadedProgram(*compiled)
-                scratch = bench.scratch_for(loaded.program)
+                scratch = bench.scratch_for(loaded)
             with stage("verify"):
                 single_run_us = self._verifier.verify(loaded, scratch)
             if not timed:
@@ -89,8 +89,8 @@ class GpuServer:
             for address, array in zip(bench.input_sets[0], inputs, strict=True):
                 upload(address, array, self._stream)
             loaded = LoadedProgram(*compiled)
-            scratch = bench.scratch_for(loaded.program)
-            bench.poison(loaded.program, scratch, NAN_BYTE)
+            scratch = bench.scratch_for(loaded)
+            bench.poison(loaded, scratch, NAN_BYTE)
             bench.launch(loaded, 0, scratch)
             output = operator.output
             return download(bench.outputs[0], output.storage_shape, numpy_dtype(output.dtype), self._stream)

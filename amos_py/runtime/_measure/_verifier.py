@@ -1,11 +1,12 @@
 """Checking a candidate on the device, against the operator's reference."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...core import InputError
-from ...ir import Operator, Program, numpy_dtype
+from ...ir import Operator, Scratch, numpy_dtype
 from ...space import Failure
 from .._compiler import compile_source
 from .._cuda._driver import call
@@ -112,10 +113,10 @@ class Verifier:
     def _run(self, loaded: LoadedProgram, scratch: Banded, poison: int, compare: bool) -> tuple[float, int]:
         bench = self._bench
         self._clear_tally()
-        bench.poison(loaded.program, scratch, poison)
+        bench.poison(loaded, scratch, poison)
         (run_us,) = self._stopwatch.time_us(lambda: bench.launch(loaded, 0, scratch), repeats=1)
 
-        regions = self._regions(loaded.program, scratch, poison)
+        regions = self._regions(loaded.form.scratch, scratch, poison)
         for word, (address, size_bytes, byte, _) in enumerate(regions, _FIRST_REGION):
             arguments = (address, size_bytes, byte, self._word(word))
             self._checks.for_each("count_other_bytes", size_bytes // 8, bench.stream, *arguments)
@@ -137,15 +138,17 @@ class Verifier:
             )
         return run_us, tally[_OUTPUT_CHECKSUM]
 
-    def _regions(self, program: Program, scratch: Banded, poison: int) -> list[tuple[int, int, int, str]]:
+    def _regions(
+        self, buffers: Sequence[Scratch], scratch: Banded, poison: int
+    ) -> list[tuple[int, int, int, str]]:
         """What a run must leave as it was: address, size, the byte that fills it, and a description."""
         before, after = self._bench.guarded_output.bands()
         regions = [(*before, poison, "before its output"), (*after, poison, "past its output")]
-        if program.scratch:
-            places = [f"before scratch {program.scratch[0].name}"]
-            places += [f"past scratch {buffer.name}" for buffer in program.scratch]
+        if buffers:
+            places = [f"before scratch {buffers[0].name}"]
+            places += [f"past scratch {buffer.name}" for buffer in buffers]
             regions += [(*band, poison, place) for band, place in zip(scratch.bands(), places, strict=True)]
-        for buffer, address in zip(program.scratch, scratch.addresses, strict=True):
+        for buffer, address in zip(buffers, scratch.addresses, strict=True):
             if buffer.zeroed:
                 regions.append(
                     (address, buffer.size_bytes, 0, f"of scratch {buffer.name}, which must end zero")

@@ -1,6 +1,8 @@
 """The buffers on which an operator's candidates run."""
 
-from ...ir import Operator, Program
+from weakref import WeakKeyDictionary
+
+from ...ir import Operator
 from .._compiler import compile_source
 from .._cuda._launcher import LoadedProgram, Module, zero_scratch
 from .._cuda._memory import Banded, DeviceMemory
@@ -31,6 +33,8 @@ class Workbench:
         self._other_outputs = Banded([operator.output.size_bytes] * (output_count - 1), _INPUT_BAND_BYTES)
         self.outputs = self.guarded_output.addresses + self._other_outputs.addresses
         self._scratch_memory: DeviceMemory | None = None
+        self._prepared: WeakKeyDictionary[LoadedProgram, tuple[Banded, list[tuple[int, ...]]]]
+        self._prepared = WeakKeyDictionary()
 
     @property
     def first_set_span(self) -> tuple[int, int]:
@@ -46,23 +50,39 @@ class Workbench:
                 seed += 1
                 reference.for_each(f"fill_{position}", tensor.size, self.stream, address, seed)
 
-    def scratch_for(self, program: Program) -> Banded:
+    def scratch_for(self, loaded: LoadedProgram) -> Banded:
         """Valid until the next call: one allocation serves all candidates, since freeing is slow."""
-        sizes_bytes = [scratch.size_bytes for scratch in program.scratch]
+        sizes_bytes = [scratch.size_bytes for scratch in loaded.form.scratch]
         buffers = Banded(sizes_bytes, _GUARD_BAND_BYTES, reuse=self._scratch_memory)
         self._scratch_memory = buffers.memory
         return buffers
 
-    def poison(self, program: Program, scratch: Banded, byte: int) -> None:
+    def poison(self, loaded: LoadedProgram, scratch: Banded, byte: int) -> None:
         self.guarded_output.fill(byte, self.stream)
-        if program.scratch:
+        if loaded.form.scratch:
             scratch.fill(byte, self.stream)
-            zero_scratch(program, scratch.addresses, self.stream)
+            zero_scratch(loaded.form.scratch, scratch.addresses, self.stream)
 
     def launch(self, loaded: LoadedProgram, turn: int, scratch: Banded | None = None) -> None:
         position = turn % len(self.input_sets)
-        addresses = (*self.input_sets[position], self.outputs[position % len(self.outputs)])
+        addresses = (*self.arguments(loaded)[position], self.outputs[position % len(self.outputs)])
         loaded.launch(addresses, self.stream, scratch.addresses if scratch else None)
+
+    def arguments(self, loaded: LoadedProgram) -> list[tuple[int, ...]]:
+        """The input sets as the program takes them. The first call prepares those of a frozen one."""
+        form = loaded.form
+        if not form.constant_inputs:
+            return self.input_sets
+        if loaded not in self._prepared:
+            ready = Banded([form.ready.size_bytes] * len(self.input_sets), _INPUT_BAND_BYTES)
+            ready.fill(NAN_BYTE, self.stream)
+            sets = []
+            for addresses, address in zip(self.input_sets, ready.addresses, strict=True):
+                places = dict(zip((*loaded.program.inputs, form.ready), (*addresses, address), strict=True))
+                loaded.prepare([places[each] for each in (*form.constant_inputs, form.ready)], self.stream)
+                sets.append(tuple(places[each] for each in form.inputs))
+            self._prepared[loaded] = ready, sets
+        return self._prepared[loaded][1]
 
 
 def compile_reference(operator: Operator, arch: str) -> bytes:

@@ -10,8 +10,9 @@ import numpy as np
 
 from ...core import TYPES, install_hint, one_line
 from ...ir import Operator, Program, random_array
-from .._cpu._kernel import HostKernel, prepared_arguments
+from .._cpu._kernel import HostKernel
 from .._cpu._timing import Call, interleave, time_us
+from .._kernel import prepared_arguments
 from .._measure._disturbance import unsteadiness
 from .._outcome import Comparison
 

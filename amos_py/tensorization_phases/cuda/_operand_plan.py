@@ -48,7 +48,7 @@ class OperandPlan:
     stage_bytes: int = field(init=False)
     vectors: int = field(init=False)  # a tile has so many, when threads load it
     gathered_elements: int = field(init=False)
-    packed_bytes: int = field(init=False)
+    packed_bytes: int = field(init=False)  # each call packs so many
 
     def __post_init__(self) -> None:
         tile = self.tile
@@ -57,7 +57,7 @@ class OperandPlan:
         derive("stage_bytes", -(-tile.size_bytes // alignment) * alignment)
         derive("vectors", tile.lines * tile.line_bytes // self.vector_bytes if self.vector_bytes else 0)
         derive("gathered_elements", self.rows.size * self.depth.size if self.loader == "gather" else 0)
-        derive("packed_bytes", self.pack.tensor.size_bytes if self.pack else 0)
+        derive("packed_bytes", self.pack.tensor.size_bytes if self.pack and not self.pack.is_constant else 0)
 
     @property
     def across(self) -> Axis:

@@ -27,6 +27,7 @@ class Pack:
     faster_loops: int  # how many of the last outer loops move through the source faster than k does
     operand: Expr  # what reads the packed tensor in the operand's place
     access: Access
+    is_constant: bool  # it is made once, of a frozen operand
 
 
 def _bounded(load: Load, checked: list[tuple[Expr, int]]) -> Expr:
@@ -83,4 +84,5 @@ def pack_of(contraction: Contraction, side: str, fused: tuple[Loop, ...], dtype:
     packed = _bounded(reader, [(index, loop.extent) for loop, index in outer])
     packed_access = access_of(packed, contraction.extents, zero_padded=True)
     assert packed_access is not None
-    return Pack(tensor, tuple(loop for loop, _ in outer), fused, source, faster_loops, packed, packed_access)
+    loops, is_constant = tuple(loop for loop, _ in outer), side == "b" and contraction.operator.is_frozen
+    return Pack(tensor, loops, fused, source, faster_loops, packed, packed_access, is_constant)

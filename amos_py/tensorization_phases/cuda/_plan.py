@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...hw_abstraction import WARP_THREADS
 from ._estimate import Estimate, estimate
 from .parts import PARTS
+from .parts._launch import OrdinaryLaunch
 from .parts._operands import OperandStream
 from .parts._order import TileOrder
 from .parts._pipeline import cooperative
@@ -48,6 +50,7 @@ class Plan:
     main_loop: Callable[[Block], None] = staticmethod(cooperative)
     stream_a = stream_b = OperandStream()
     order = TileOrder()
+    launch = OrdinaryLaunch()
     cluster_blocks = 1
     store_buffers = 0
     store_waits = 0  # a tile waits so often for a buffer that TMA is still reading
@@ -126,6 +129,12 @@ class Plan:
     @property
     def team_blocks(self) -> int:
         return self.team_tiles * self.blocks_per_tile
+
+    def launched(self, launch: OrdinaryLaunch) -> Plan:
+        """The same kernel, which follows the one before it in that way."""
+        plan = copy.copy(self)
+        plan.launch = launch
+        return plan
 
     def lower(self) -> Lowered:
         from ._program import lower

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import tvm
 
-from ...hw_abstraction import register_limit
-from ...ir import BuiltKernel, KernelBuilder, Lowered, Program
+from ...hw_abstraction import register_limit, with_ordered_loads
+from ...ir import BuiltKernel, KernelBuilder, Lowered, Program, with_derived_buffers
 from ._block import Block
 from ._plan import Plan
 from .parts import PARTS
@@ -33,7 +33,7 @@ _LEAST_FP64_REGISTERS = 64  # with fewer, ptxas refuses mma.sync's shapes of 16 
 
 def lower(plan: Plan) -> Lowered:
     kernels = [kernel for part in PARTS for kernel in part.earlier_kernels(plan)]
-    builder = KernelBuilder("amos_main", plan.blocks, plan.threads)
+    builder = KernelBuilder("amos_main", plan.blocks, plan.threads, plan.launch.is_dependent)
     plan.main_loop(Block(plan, builder))
     kernels.append(builder.finish(plan.regions, plan.cluster_blocks, _promised_blocks(plan)))
     return Lowered(tuple(kernels), tuple(scratch for part in PARTS for scratch in part.scratch(plan)))
@@ -53,13 +53,15 @@ def _promised_blocks(plan: Plan) -> int:
 def generate(plan: Plan) -> Program:
     lowered = lower(plan)
     calls = {name: function for kernel in lowered.kernels for name, function in kernel.calls.items()}
-    parts = [_PREAMBLE, *(function.source for function in calls.values())]
+    functions = map(with_ordered_loads, calls.values()) if plan.launch.is_dependent else calls.values()
+    parts = [_PREAMBLE, *(function.source for function in functions)]
     parts += [_cuda(kernel, plan.device.arch) for kernel in lowered.kernels]
     launches = tuple(kernel.launch for kernel in lowered.kernels)
     operator = plan.operator
-    return Program(
-        "\n".join(parts), plan.device.arch, operator.inputs, operator.output, lowered.scratch, launches
-    )
+    constants = [tensor.name for tensor in operator.frozen_inputs]
+    frozen = with_derived_buffers(constants, launches[:-1], lowered.scratch)
+    tensors = (operator.inputs, operator.output, lowered.scratch)
+    return Program("\n".join(parts), plan.device.arch, *tensors, launches, frozen)
 
 
 def _cuda(kernel: BuiltKernel, arch: str) -> str:

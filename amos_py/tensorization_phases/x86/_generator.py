@@ -163,5 +163,3 @@ def _require_supported(operator: Operator) -> None:
             raise InputError(
                 f"kernels for the CPU cannot hold {dtype}; use one of {', '.join(_TENSOR_TYPES)}"
             )
-    if operator.is_frozen and not operator.frozen_inputs:
-        raise InputError(f"{operator.name} has no second operand of its own to freeze; leave --frozen out")

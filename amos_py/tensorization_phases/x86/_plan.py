@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...core import cached_property
 from ...hw_abstraction import BASE_FLAGS, X86Intrinsic, llvm_feature
-from ...ir import X86_ARCH, Operator, Program, Scratch
+from ...ir import X86_ARCH, Operator, Program, Scratch, with_derived_buffers
 from ..mapping._applier import VirtualMapping, require
 from ..mapping._axis import volume
 from ._demand import Demand
@@ -156,16 +156,6 @@ class X86Plan:
         return builder
 
     def _constants(self, lowered: HostLowered) -> tuple[str, ...]:
-        """The frozen inputs, and all that the earlier passes make of them alone. Each pass writes one buffer."""
         names = [tensor.name for tensor in self.operator.frozen_inputs]
-        if not names:
-            return ()
-        names += [buffer.name for buffer in lowered.scratch if buffer.zeroed]
-        unwritten = {buffer.name for buffer in lowered.scratch} - set(names)
-        for function in lowered.kernels[:-1]:
-            arguments = set(map(str, function.launch.arguments))
-            (written,) = arguments & unwritten
-            unwritten.remove(written)
-            if arguments <= {*names, written}:
-                names.append(written)
-        return tuple(names)
+        names += [buffer.name for buffer in lowered.scratch if names and buffer.zeroed]
+        return with_derived_buffers(names, [each.launch for each in lowered.kernels[:-1]], lowered.scratch)

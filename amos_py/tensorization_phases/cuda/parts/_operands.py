@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -280,11 +280,31 @@ class TmaLoader(Loader):
     def prefetch(self) -> None:
         self.block.builder.call(tma.PREFETCH_MAP, self.block.builder.tensor_map(self.operand.box.tensor_map))
 
+    def prefetch_tile(self, work: WorkItem, step: Index) -> None:
+        builder, tensor_map = self.block.builder, self.operand.box.tensor_map
+        sharers, part, _ = self.block.plan.sharing.peers(self.block, self.name)
+        with self._boxes(work, step, part, sharers) as (_, _, coordinates):
+            builder.call(tma.prefetch(len(coordinates)), builder.tensor_map(tensor_map), *coordinates)
+
     def deliver(self, work: WorkItem, step: Index, stage: Index, barrier: Index = 0) -> None:
+        builder, shared, tensor_map = self.block.builder, self.operand.tile, self.operand.box.tensor_map
+        sharers, part, peers = self.block.plan.sharing.peers(self.block, self.name)
+        with self._boxes(work, step, part, sharers) as (line, panel, coordinates):
+            address = self.block.slot(self.name, stage, step) + shared.offset(
+                line, panel * shared.swizzle_bytes
+            )
+            function = tma.load(len(tensor_map.sizes), tensor_map.is_im2col, sharers > 1)
+            masks = [peers] if sharers > 1 else []
+            builder.call(function, address, barrier, builder.tensor_map(tensor_map), *coordinates, *masks)
+
+    @contextmanager
+    def _boxes(
+        self, work: WorkItem, step: Index, part: Index, sharers: int
+    ) -> Iterator[tuple[Index, Index, list[Index]]]:
+        """Loop over this block's boxes of a tile: each one's line and panel, and its coordinates and offsets."""
         builder, operand = self.block.builder, self.operand
         shared, box = operand.tile, operand.box
         tensor_map = box.tensor_map
-        sharers, part, peers = self.block.plan.sharing.peers(self.block, self.name)
         copies = 1 if box.halo_lines else shared.lines // (operand.box_lines * sharers)
         panels = 1 if box.halo_lines else shared.panels
         with builder.loop("panel", panels) as panel, builder.loop("copy", copies) as copy:
@@ -299,12 +319,7 @@ class TmaLoader(Loader):
             first = select(
                 depth.valid, first, -(-tensor_map.sizes[0] // tensor_map.box[0]) * tensor_map.box[0]
             )
-            address = self.block.slot(self.name, stage, step) + shared.offset(
-                line, panel * shared.swizzle_bytes
-            )
-            function = tma.load(len(tensor_map.sizes), tensor_map.is_im2col, sharers > 1)
-            masks = [peers] if sharers > 1 else []
-            builder.call(function, address, barrier, builder.tensor_map(tensor_map), first, *others, *masks)
+            yield line, panel, [first, *others]
 
 
 class ThreadLoader(Loader):

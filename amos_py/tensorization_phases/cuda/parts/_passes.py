@@ -73,8 +73,9 @@ class Passes(Part):
     def earlier_kernels(self, plan: Plan) -> Iterator[BuiltKernel]:
         for number, reduction in enumerate(plan.operator.earlier):
             yield _reduction_kernel(plan, reduction, number)
-        if packs := _packs(plan):
-            yield _pack_kernel(plan, packs)
+        for name, is_constant in (("amos_prepare", True), ("amos_pack", False)):
+            if packs := [pack for pack in _packs(plan) if pack.is_constant == is_constant]:
+                yield _pack_kernel(plan, name, packs)
 
     def scratch(self, plan: Plan) -> list[Scratch]:
         tensors = [each.result for each in plan.operator.earlier] + [pack.tensor for pack in _packs(plan)]
@@ -110,16 +111,19 @@ def _cycles(reduction: Reduction) -> float:
     return reduction.terms / WARP_THREADS * step_cycles
 
 
-def _new_kernel(name: str, blocks: int) -> KernelBuilder:
+def _new_kernel(plan: Plan, name: str, blocks: int) -> KernelBuilder:
     from ....ir import KernelBuilder
 
-    return KernelBuilder(name, blocks, _THREADS)
+    builder = KernelBuilder(name, blocks, _THREADS, plan.launch.is_dependent)
+    plan.launch.wait(builder)
+    plan.launch.end_loading(builder)
+    return builder
 
 
 def _reduction_kernel(plan: Plan, reduction: Reduction, number: int) -> BuiltKernel:
     """Each sum gets one warp, on the ordinary cores."""
     warps = _THREADS // WARP_THREADS
-    builder = _new_kernel(f"amos_sum_{number}", -(-volume(reduction.spatial) // warps))
+    builder = _new_kernel(plan, f"amos_sum_{number}", -(-volume(reduction.spatial) // warps))
     emitter = ExpressionEmitter(builder, plan.operator)
     dtype = value_type(reduction.result.dtype)
     index = builder.let("index", builder.block * warps + builder.thread // WARP_THREADS)
@@ -143,10 +147,10 @@ def _vector_length(pack: Pack) -> int:
     return min(MAX_ACCESS_BYTES * 8 // pack.tensor.bits, _MAX_VECTOR)
 
 
-def _pack_kernel(plan: Plan, packs: Sequence[Pack]) -> BuiltKernel:
+def _pack_kernel(plan: Plan, name: str, packs: Sequence[Pack]) -> BuiltKernel:
     """Each thread packs one vector. Both operands share a launch, which costs more than a small pack does."""
     counts = [-(-pack.tensor.size // _vector_length(pack) // _THREADS) for pack in packs]
-    builder = _new_kernel("amos_pack", sum(counts))
+    builder = _new_kernel(plan, name, sum(counts))
     first = 0
     for pack, count in zip(packs, counts, strict=True):
         vectors = pack.tensor.size // _vector_length(pack)

@@ -64,6 +64,7 @@ def cooperative(block: Block) -> None:
     holders = [loader for loader in all_loaders if loader not in copiers]
     ahead = schedule.stages - 1
 
+    block.plan.launch.wait(builder)
     with work_items(block) as work:
 
         def start(step: Index, wanted: Condition) -> None:
@@ -100,6 +101,7 @@ def cooperative(block: Block) -> None:
             sums.multiply(step % schedule.stages, step)
             if ahead:
                 land(step + ahead, step + ahead < work.steps)
+        block.plan.launch.end_loading(builder)
         sums.finish()
         # A loader's line may become the loop's counter. ptxas 13.0 and 13.5 then take the counter's last
         # value for that line, where the epilogue deals out its lines in the same way.

@@ -24,7 +24,7 @@ from ._operands import LOADING_VARIABLES, AsyncLoader, RegisterLoader, TmaLoader
 from ._part import Part
 from ._store import leave, prefetch_store, write_tile
 from ._tiling import Accumulators
-from ._work import work_items
+from ._work import work_item, work_items
 
 if TYPE_CHECKING:
     from .._block import Block, WorkItem
@@ -162,9 +162,12 @@ class _Roles:
         block = self._block
         plan, builder = block.plan, block.builder
         self._set_up()
+        self._prefetch_weights()
+        plan.launch.wait(builder)
         with builder.when(block.warp >= plan.consumer_warps):
             with builder.when(builder.value(sync.ELECT_ONE) if plan.schedule.producers == 1 else True):
                 self._produce()
+                plan.launch.end_loading(builder)
             plan.split.stand_by(block)
         with builder.otherwise():
             self._consume()
@@ -195,6 +198,23 @@ class _Roles:
             block.meet_cluster()
         else:
             block.sync_block()
+
+    def _prefetch_weights(self) -> None:
+        """They come from DRAM, while the other operand has just been written and lies in L2."""
+        block = self._block
+        plan, builder = block.plan, block.builder
+        boxes = [each for each in self._boxes if each.operand.side == "b" and not each.operand.box.offsets]
+        steps = min(plan.launch.prefetched_rings * plan.schedule.stages, plan.steps)
+        if not (boxes and steps):
+            return
+        is_first_wave = builder.block < plan.usable_sms * plan.resident_blocks
+        with (
+            builder.when(all_of(equal(block.warp, plan.consumer_warps), is_first_wave)),
+            builder.when(builder.value(sync.ELECT_ONE)),
+        ):
+            work = work_item(block, 0, 1)
+            with builder.loop("step", steps, unroll=1) as step, builder.when(step < work.steps):
+                boxes[0].prefetch_tile(work, step)
 
     def _produce(self) -> None:
         block, ring = self._block, self._ring

@@ -64,23 +64,33 @@ class Work(Part):
 @contextmanager
 def work_items(block: Block) -> Iterator[WorkItem]:
     """Emit the loop over the block's work."""
-    plan, builder = block.plan, block.builder
-    groups = plan.tiles // plan.team_tiles
-    teams, team = plan.blocks // plan.team_blocks, builder.block // plan.team_blocks
+    builder, (groups, teams, team) = block.builder, _teams(block)
     rounds: Index = groups // teams if groups % teams == 0 else (groups + teams - 1 - team) // teams
     rounds = builder.let("rounds", rounds)
     with builder.loop("round", rounds, unroll=1) as round_:
-        number = builder.let("tile", below(team + round_ * teams, groups))
-        batch, row, column = plan.order.place(block, number, *plan.sharing.groups(plan.tiled))
-        row, column = plan.sharing.own_tile(block, row, column)
-        first_step, steps = plan.split.own_steps(block)
-        yield WorkItem(
-            number=number,
-            batch=locate(builder, plan.batch, batch),
-            row=builder.let("tile_row", row),
-            column=builder.let("tile_column", column),
-            first_step=builder.let("first_step", first_step),
-            steps=builder.let("steps", steps),
-            round=round_,
-            rounds=rounds,
-        )
+        yield work_item(block, round_, rounds)
+
+
+def work_item(block: Block, round_: Index, rounds: Index) -> WorkItem:
+    plan, builder, (groups, teams, team) = block.plan, block.builder, _teams(block)
+    number = builder.let("tile", below(team + round_ * teams, groups))
+    batch, row, column = plan.order.place(block, number, *plan.sharing.groups(plan.tiled))
+    row, column = plan.sharing.own_tile(block, row, column)
+    first_step, steps = plan.split.own_steps(block)
+    return WorkItem(
+        number=number,
+        batch=locate(builder, plan.batch, batch),
+        row=builder.let("tile_row", row),
+        column=builder.let("tile_column", column),
+        first_step=builder.let("first_step", first_step),
+        steps=builder.let("steps", steps),
+        round=round_,
+        rounds=rounds,
+    )
+
+
+def _teams(block: Block) -> tuple[int, int, Index]:
+    """The groups of tiles, the teams that share them, and this block's team."""
+    plan = block.plan
+    teams, team = plan.blocks // plan.team_blocks, block.builder.block // plan.team_blocks
+    return plan.tiles // plan.team_tiles, teams, team
