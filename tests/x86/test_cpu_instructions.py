@@ -16,12 +16,15 @@ from amos_py.hw_abstraction.x86._tiles import CONFIGURATION
 from amos_py.operators import parse_workload
 from amos_py.runtime._cpu import _loaded
 from amos_py.runtime._cpu._kernel import run_once
+from amos_py.runtime._peers._torch_equivalents import torch_calls
 from amos_py.tensorization_phases import make_target
 
 # These are the names in Intel's manual.
 MNEMONICS = {
     "avx2_fp32": "vfmadd",
     "avx512_fp32": "vfmadd",
+    "avx2_bf16": "vfmadd",
+    "avx512_widened_bf16": "vfmadd",
     "avx2_u8s8": "vpmaddwd",
     "avx2_int8": "vpmaddwd",
     "vnni_u8s8": "vpdpbusd",
@@ -85,14 +88,27 @@ def test_the_flags_decide_what_a_processor_gets():
     assert offered(*DAGS["vnni_u8s8"].flags) == ["avx2_u8s8", "vnni_u8s8"]
 
 
-def test_a_type_with_no_instruction_names_what_the_processor_lacks():
+def test_a_type_with_no_instruction_is_refused_and_the_others_are_named():
     processor = replace(COMPLETE, flags=" ".join(BASE_FLAGS))
-    with pytest.raises(
-        InputError, match=r"lacks avx512_bf16 or amx_bf16, which bf16 needs; use .* fp32, u8s8, int8"
-    ):
-        make_target(parse_workload("dense:m=8,n=8,k=8", "bf16"), processor)
-    with pytest.raises(InputError, match="has no instruction for fp16"):
-        make_target(parse_workload("dense:m=8,n=8,k=8", "fp16"), COMPLETE)
+    with pytest.raises(InputError, match=r"has no instruction for fp16; use .* fp32, bf16, u8s8, int8"):
+        make_target(parse_workload("dense:m=8,n=8,k=8", "fp16"), processor)
+
+
+@pytest.mark.parametrize(("maker", "fastest"), [("Intel", "avx512_widened_bf16"), ("AMD", "avx512_bf16")])
+def test_the_model_knows_whose_product_of_bf16_is_slow(maker, fastest):
+    processor = replace(COMPLETE, name=maker, flags=" ".join([*BASE_FLAGS, *DAGS["avx512_bf16"].flags]))
+    generator, rng = (
+        make_target(parse_workload("dense:m=256,n=256,k=256", "bf16"), processor),
+        random.Random(0),
+    )
+    best = min((generator.space.sample(rng) for _ in range(300)), key=generator.predict_us)
+    assert generator.space.schedule(best)["intrinsic"] == fastest
+
+
+def test_the_processors_peer_never_calls_a_gpus_library():
+    pytest.importorskip("torch")
+    names = torch_calls(parse_workload("dense:m=8,n=8,k=8", "bf16"), is_on_gpu=False)
+    assert names and not any("cublas" in name for name in names)
 
 
 def test_a_kernel_is_never_run_on_a_processor_that_lacks_its_instruction():

@@ -6,7 +6,6 @@ rows of a tile of sums. The other gives its columns, with one word in each lane.
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -50,9 +49,8 @@ class X86HwAbsDAG(ABC):
                 raise DefinitionError(f"{cls.name}: {mistake}")
             _REGISTRY[cls.name] = dag
 
-    @property
-    def _products_per_cycle(self) -> float:
-        return self.per_cycle * math.prod(self.shapes[0])
+    def _per_cycle_on(self, processor_name: str) -> float:
+        return self.per_cycle
 
     @property
     def _instructions(self) -> int:
@@ -115,7 +113,8 @@ class Placement:
 
 def _place(reads: tuple[str, str], rows: str, columns: str) -> Placement | None:
     def takes(read: str, dtype: str) -> bool:
-        return read in _TERMS_IN_A_WORD and (read == dtype or (read == "int16" and holds("int32", dtype)))
+        is_widened = (read, dtype) == ("fp32", "bf16") or (read == "int16" and holds("int32", dtype))
+        return read in _TERMS_IN_A_WORD and (read == dtype or is_widened)
 
     if _TERMS_IN_A_WORD.get(reads[0]) != _TERMS_IN_A_WORD.get(reads[1]):
         return None

@@ -1,5 +1,6 @@
 """The description of a processor, and the least time that it needs for an operator."""
 
+import math
 from dataclasses import dataclass
 
 from ...ir import X86_ARCH, Operator
@@ -44,7 +45,9 @@ class Processor:
     def floor_us(self, operator: Operator) -> float:
         """The slower of the arithmetic, on the fastest instruction for its type, and the memory traffic."""
         usable = [dag for dag in x86_dags() if dag.dtype == operator.dtype and not self.lacks(dag.flags)]
-        products_per_cycle = max((dag._products_per_cycle for dag in usable), default=1)
+        products_per_cycle = max(
+            (dag._per_cycle_on(self.name) * math.prod(dag.shapes[0]) for dag in usable), default=1
+        )
         arithmetic_cycles = operator.operations / 2 / products_per_cycle
         cycles = max(arithmetic_cycles, operator.traffic_bytes / _MEMORY_BYTES_PER_CYCLE)
         return cycles / self.threads / _CLOCK_GHZ / 1e3

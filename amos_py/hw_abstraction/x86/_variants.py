@@ -21,6 +21,14 @@ class Avx512Fp32(_Fma):
     shapes = ((1, 16, 1),)
 
 
+class Avx2Bf16(Avx2Fp32):
+    name, dtype = "avx2_bf16", "bf16"
+
+
+class Avx512WidenedBf16(Avx512Fp32):
+    name, dtype = "avx512_widened_bf16", "bf16"
+
+
 class _Avx2Integers(X86VectorHwAbsDAG):
     """The bytes are widened to 16 bits, since AVX2's own product of bytes saturates."""
 
@@ -55,6 +63,10 @@ class Avx512Bf16(X86VectorHwAbsDAG):
     name, family, flags = "avx512_bf16", "avx512", (*_AVX512, "avx512_bf16")
     dtype, accumulate, reads, shapes = "bf16", "fp32", ("bf16", "bf16"), ((1, 16, 2),)
     llvm_name, per_cycle = "llvm.x86.avx512bf16.dpbf16ps.512", 2
+
+    def _per_cycle_on(self, processor_name: str) -> float:
+        """Intel's cores do half as many products this way as with FMA."""
+        return 0.5 if "Intel" in processor_name else self.per_cycle
 
 
 class _AmxIntegers(X86TileHwAbsDAG):

@@ -40,7 +40,7 @@ def torch_calls(operator: Operator, *, is_on_gpu: bool = True) -> dict[str, Call
     return {
         kernel.name + suffix: _whole_call(operator, kernel, steps, cudnn_flags)
         for kernel in kernels(workload, operator)
-        if steps[: len(kernel.fuses)] == kernel.fuses
+        if steps[: len(kernel.fuses)] == kernel.fuses and (is_on_gpu or kernel.library != "cublaslt")
         for suffix, cudnn_flags in _CUDNN_CHOICES.items()
         if not suffix or (is_on_gpu and "conv" in workload.kind and not kernel.library)
     }

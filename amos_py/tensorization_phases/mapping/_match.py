@@ -83,18 +83,6 @@ def _gap_of_card(operator: Operator, device: Device, fitting: Sequence[BaseIntri
     return f"{gap}; use one of {types}, or a card that `amos intrinsics` lists for it"
 
 
-def _gap_of_processor(
-    operator: Operator, device: Processor, fitting: Sequence[BaseIntrinsic], types: str
-) -> str:
-    needs = " or ".join(dict.fromkeys(found.dag.flags[-1] for found in fitting))
-    gap = (
-        f"lacks {needs}, which {operator.dtype} needs"
-        if needs
-        else f"has no instruction for {operator.dtype}"
-    )
-    return f"the processor {device.name} {gap}; use one of the types {types}"
-
-
 def match(operator: Operator, device: Machine, wanted: str | None = None) -> list[Any]:
     """The intrinsics whose meaning has the operator's arithmetic. `wanted` names a family, a DAG or a shape."""
     everything, offered = _intrinsics(device)
@@ -104,7 +92,8 @@ def match(operator: Operator, device: Machine, wanted: str | None = None) -> lis
     if not usable:
         types = ", ".join(dict.fromkeys(found.dag.dtype for found in offered)) or "none"
         if isinstance(device, Processor):
-            raise InputError(_gap_of_processor(operator, device, fitting, types))
+            gap = f"the processor {device.name} has no instruction for {operator.dtype}"
+            raise InputError(f"{gap}; use one of the types {types}")
         raise InputError(_gap_of_card(operator, device, fitting, types))
     if wanted is None:
         return usable

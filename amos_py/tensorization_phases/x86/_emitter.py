@@ -99,7 +99,9 @@ class Emitter:
             stored = self._load(inside, self._guard(self._unguarded, conditions, expr), expr)
         else:
             stored = to_stored(self._builder, self.value(expr), dtype)
-        stored = stored.astype(stored_element(read_type))
+        stored = (
+            from_stored(stored, dtype) if read_type == "fp32" else stored.astype(stored_element(read_type))
+        )
         return self._builder.let("stored", stored + offset if offset else stored)
 
     def store(self, target: Load, expr: Expr, conditions: Sequence[Expr] = ()) -> None:

@@ -75,7 +75,7 @@ class Depth(Part):
         instructions = m * n * intrinsic.instructions + loads / intrinsic.shape[0] + 3 / self.unroll
         latency = _LATENCY_CYCLES * intrinsic.words if intrinsic.instructions == 1 else 1
         cycles = max(
-            m * n / intrinsic.dag.per_cycle,
+            m * n / intrinsic.dag._per_cycle_on(tiling.processor.name),
             loads / _LOADS_PER_CYCLE,
             instructions / _INSTRUCTIONS_PER_CYCLE,
             latency,
