@@ -38,6 +38,9 @@ from amos_py.pytorch import _backend
 # from the same network in fp32.
 MOST_ERROR_RATIO = 2.0
 TUNED_AFTER = {"llama-512": "llama-8"}  # It then meets records that are far from its own sizes.
+Contender = Callable[[torch.Tensor], Any]
+STARTED_AGAIN = ("resnet50", "bert-base")  # A second process times their start, with all caches full.
+STARTERS = ("frozen", "inductor", "default", "plain")  # Each of ours stands before its peer.
 OUR_CONTENDERS = ("frozen", "default")
 COLOURS = {"frozen": OURS, "default": "#8fb8dc", "eager": FAINT, "inductor": VENDOR, "max-autotune": ACCENT}
 
@@ -46,12 +49,16 @@ def flat(outputs: Any) -> torch.Tensor:
     return torch.cat([each.flatten().float() for each in tree_leaves(outputs) if each is not None])
 
 
-@torch.no_grad()
-def run_in_turns(name: str, device: str, folder: Path, flags: argparse.Namespace) -> dict[str, Any]:
-    """Our back end has the machine to itself while it tunes. Tracing and Inductor go on beside other models."""
+def use_device(device: str) -> None:
     if device.startswith("cuda"):
         torch.cuda.set_device(torch.device(device).index or 0)
         torch.backends.cudnn.benchmark = True
+
+
+@torch.no_grad()
+def run_in_turns(name: str, device: str, folder: Path, flags: argparse.Namespace) -> dict[str, Any]:
+    """Our back end has the machine to itself while it tunes. Tracing and Inductor go on beside other models."""
+    use_device(device)
     forward = _backend._put_in_our_layers
     with Turns(folder, name, TUNED_AFTER.get(name)) as turns:
         tuning_seconds: list[float] = []
@@ -74,22 +81,14 @@ def run_network(
     model, x = build(name, device if on_gpu else "cpu", is_tiny=not on_gpu)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         exact = flat(copy.deepcopy(model).float()(x.float() if x.is_floating_point() else x))
-    tuned = {"trials": flags.trials, "time": flags.seconds, "db": flags.db or folder / "tuned.db"}
-    our_options: dict[str, dict[str, Any]] = {
-        "frozen": tuned | {"frozen": True, "inductor": flags.inductor},
-        "default": {"db": folder / f"{name}.db"},  # It must find no record.
-    }
-    summaries: dict[str, list[dict[str, Any]]] = {key: [] for key in our_options}
-    contenders: dict[str, Callable[[torch.Tensor], Any]] = {"eager": model}
+    summaries: dict[str, list[dict[str, Any]]] = {key: [] for key in OUR_CONTENDERS}
+    contenders: dict[str, Contender] = {"eager": model}
     if on_gpu and flags.inductor:
-        contenders["inductor"] = with_inductor(model)
-        if name in flags.max_autotune:
-            contenders["max-autotune"] = with_inductor(model, "max-autotune-no-cudagraphs")
-    for key, options in our_options.items():
+        peers = ["inductor", *["max-autotune"] * (name in flags.max_autotune)]
+        contenders |= {key: compiled(model, key) for key in peers}
+    for key, options in our_options(name, folder, flags).items():
         options |= {"summary": summaries[key].append} | ({} if on_gpu else {"emulate": device})
-        contenders[key] = torch.compile(
-            model, backend=amos.torch_backend, options=options | {"progress": False}
-        )
+        contenders[key] = compiled(model, key, options)
 
     case: dict[str, Any] = {"name": name}
     graphs = {}
@@ -108,6 +107,36 @@ def run_network(
     )
     with turns.alone():
         return case | (time_in_turn(graphs) if on_gpu else {})
+
+
+@torch.no_grad()
+def seconds_to_start(name: str, key: str, device: str, folder: Path, flags: argparse.Namespace) -> float:
+    """How long the first call takes in a new process."""
+    with Turns(folder, f"{name} {key}"):
+        use_device(device)
+        model, x = build(name, device, is_tiny=False)
+        contender = compiled(model, key, our_options(name, folder, flags).get(key))
+        started = time.perf_counter()
+        contender(x)
+        torch.cuda.synchronize()
+        return time.perf_counter() - started
+
+
+def compiled(model: torch.nn.Module, key: str, options: dict[str, Any] | None = None) -> Contender:
+    if options:
+        return torch.compile(model, backend=amos.torch_backend, options=options)
+    if key == "plain":
+        return torch.compile(model)
+    return with_inductor(model, "max-autotune-no-cudagraphs" if key == "max-autotune" else None)
+
+
+def our_options(name: str, folder: Path, flags: argparse.Namespace) -> dict[str, dict[str, Any]]:
+    quiet = {"progress": False, "summary": None}
+    tuned = {"trials": flags.trials, "time": flags.seconds, "db": flags.db or folder / "tuned.db"}
+    return {
+        "frozen": quiet | tuned | {"frozen": True, "inductor": flags.inductor},
+        "default": quiet | {"db": folder / f"{name}.db"},  # It must find no record.
+    }
 
 
 def describe(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -132,12 +161,23 @@ def study(flags: argparse.Namespace) -> Iterable[Study]:
     on_gpu = device.startswith("cuda")
     results: Study = {"device": torch.cuda.get_device_name(device) if on_gpu else device, "on_gpu": on_gpu}
     results |= {"torch": torch.__version__, "seconds": flags.seconds, "cases": []}
-    pool = ProcessPoolExecutor(len(flags.only), multiprocessing.get_context("spawn"))
+    restarted = [name for name in flags.only if name in STARTED_AGAIN and on_gpu and flags.inductor]
+    process_count = max(len(flags.only) + len(restarted), len(restarted) * len(STARTERS))
+    pool = ProcessPoolExecutor(process_count, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as folder, pool, torch.no_grad():
         run = partial(run_in_turns, device=device, folder=Path(folder), flags=flags)
+        start = partial(seconds_to_start, device=device, folder=Path(folder), flags=flags)
+        for name in restarted:
+            pool.submit(start, name, "plain")  # This fills its cache.
         for case in pool.map(run, flags.only) if on_gpu else map(run, flags.only):
             results["cases"].append(case)
             yield results
+        starts = {name: {key: pool.submit(start, name, key) for key in STARTERS} for name in restarted}
+        results["start_seconds"] = {
+            name: {key: future.result() for key, future in futures.items()}
+            for name, futures in starts.items()
+        }
+        yield results
         if on_gpu:
             yield results | {"call_us": time_calls(device, Path(folder, "calls.db"))}
 
@@ -165,6 +205,10 @@ def present(results: Study) -> Figure:
         ratios = [case["inductor_us"] / case[f"{name}_us"] for case in cases]
         print(
             f"Inductor / {name}: {statistics.geometric_mean(ratios):.2f} over all, {min(ratios):.2f} at least"
+        )
+    for name, seconds in results.get("start_seconds", {}).items():
+        print(
+            f"{name} starts in a second process: {', '.join(f'{key} {each:.1f} s' for key, each in seconds.items())}"
         )
     if "call_us" in results:
         line = "a call outside a graph: {ours:.1f} us a layer, of which the launch {launch:.1f}; eager {eager:.1f}"

@@ -2,10 +2,10 @@
 
 import copy
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core import AmosError, install_hint, one_line
 
@@ -21,6 +21,7 @@ from ..hw_abstraction import ALIGNMENT_BYTES
 from ..importers import Layer, LayerMatch, Network, Unsupported, find_matches, operator_name, value_of
 from ..runtime import Kernel
 from ..workers import usable_cores
+from ._chains import chained, dependent_kernels
 from ._frozen import hoist_constants, is_constant, mark_weights
 from ._kernel_call import KernelCall, has_symbolic_sizes
 from ._numerics import allows_tf32, operand_type, spreading_note, spreads_infinities, zero_filling_knobs
@@ -28,14 +29,22 @@ from ._options import BackendOptions
 from ._projections import merge_projections
 from ._race import require_a_sum, require_a_win
 from ._rewrite import hint, rewrite
-from ._supply import KernelRequest, SuppliedKernel, supply
+from ._supply import KernelRequest, SuppliedKernel, supply, time_limit
+
+_CHAINS_END_FACTOR = 1.15  # Timing chains ends at this multiple of the option `time`.
+
+
+class _Layers(NamedTuple):
+    supplied: dict[KernelRequest, SuppliedKernel]
+    dependent: list[KernelRequest]  # those with a dependent launch
+    spreading: list[str]  # the names of those that may spread an infinity
 
 
 def compile_graph(graph: Any, example_inputs: Sequence[Any], options: BackendOptions) -> Callable[..., Any]:
     if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in example_inputs):
         network = Network()
         network.skip("", "the whole graph", "it needs gradients; call the model under torch.no_grad()")
-        _report(network, {}, options, 0.0)
+        _report(network, _Layers({}, [], []), options, 0.0)
         return graph.forward
     if options.inductor is None:
         options = replace(options, inductor=any(getattr(each, "is_cuda", False) for each in example_inputs))
@@ -81,7 +90,7 @@ def _forward(
     module, network = torch.fx.GraphModule(traced, copy.deepcopy(traced.graph)), Network()
     if options.frozen:
         merge_projections(module.graph)
-    found, spreading = _put_in_our_layers(module, network, options)
+    layers = _put_in_our_layers(module, network, options)
     constants = hoist_constants(module) if options.frozen else None
     seconds, forward, rest = time.perf_counter() - started, module.forward, "eager"
     if options.inductor:
@@ -94,14 +103,12 @@ def _forward(
             forward, rest = compile_rest(module, inputs, mode, static_inputs), "inductor"
         except Exception as error:  # It needs Triton for a GPU, and a C++ compiler for the CPU.
             network.note(f"Inductor failed, so eager PyTorch runs the rest: {one_line(error)}")
-    _report(network, found, options, seconds, spreading, rest)
+    _report(network, layers, options, seconds, rest)
     return (lambda *arguments: forward(*arguments, *constants(arguments))) if constants else forward
 
 
-def _put_in_our_layers(
-    module: Any, network: Network, options: BackendOptions
-) -> tuple[dict[KernelRequest, SuppliedKernel], list[str]]:
-    """Give the kernels, and the names of the layers that may spread an infinity."""
+def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -> _Layers:
+    chains_limit = time_limit(options, time.perf_counter(), _CHAINS_END_FACTOR)
     wanted: list[tuple[LayerMatch, KernelRequest]] = []
     for match in find_matches(module.graph, network):
         try:
@@ -110,33 +117,48 @@ def _put_in_our_layers(
             _leave(match, network, str(reason))
     with unset_fake_temporarily():
         supplied = supply((request for _, request in wanted), options)
-    found = {request: each for request, each in supplied.items() if isinstance(each, SuppliedKernel)}
-    kernels = {request: each.kernel for request, each in found.items()}
+        found = {request: each for request, each in supplied.items() if isinstance(each, SuppliedKernel)}
+        taken = [
+            (match, each)
+            for match, each in wanted
+            if _is_taken(match, each, supplied[each], network, options)
+        ]
+    chain = chained(module.graph, taken) if options.dependent_launch else []
+    dependent = dependent_kernels(chain, found, chains_limit, options.progress)
+    kernels = {request: each.kernel for request, each in found.items()} | dependent
 
     calls: list[tuple[LayerMatch, KernelCall]] = []
     spreading: list[str] = []
-    for match, request in wanted:
-        try:
-            if request not in found:
-                raise Unsupported(supplied[request])
-            if options.inductor and options.only_wins and found[request].latency_source == "measured":
-                with unset_fake_temporarily():
-                    require_a_win(match, found[request].alone, request.evaluator().device.name)
-        except Unsupported as reason:
-            _leave(match, network, str(reason))
-            continue
+    for match, request in taken:
         kernel_for = partial(_kernel_for, kernels, options, request)
-        calls.append(
-            (match, KernelCall(f"amos_layer_{len(calls)}", match, kernel_for, (request, options.db)))
-        )
+        origin = (request, options.db, request in dependent)
+        calls.append((match, KernelCall(f"amos_layer_{len(calls)}", match, kernel_for, origin)))
         network.layers.append(Layer(match.name, request.workload, request.dtype))
-        if spreads_infinities(match, request, found[request].schedule):
+        if spreads_infinities(match, request, found[request].stored.winner.schedule):
             spreading.append(match.name)
     if spreading:
         network.note(spreading_note(spreading))
     rewrite(module.graph, calls)
     module.recompile()
-    return found, spreading
+    return _Layers(found, list(dependent), spreading)
+
+
+def _is_taken(
+    match: LayerMatch,
+    request: KernelRequest,
+    supplied: SuppliedKernel | AmosError,
+    network: Network,
+    options: BackendOptions,
+) -> bool:
+    try:
+        if isinstance(supplied, AmosError):
+            raise Unsupported(supplied)
+        if options.inductor and options.only_wins and supplied.latency_source == "measured":
+            require_a_win(match, supplied.kernel, supplied.stored.device.name)
+    except Unsupported as reason:
+        _leave(match, network, str(reason))
+        return False
+    return True
 
 
 def _request(match: LayerMatch, options: BackendOptions) -> KernelRequest:
@@ -170,9 +192,7 @@ def _kernel_for(
     """A graph with symbolic sizes meets new ones as it runs. They never start a search."""
     request = traced._replace(workload=workload)
     if request not in kernels:
-        (result,) = supply(
-            [request], replace(options, trials=0, dependent_launch=False, progress=False)
-        ).values()
+        (result,) = supply([request], replace(options, trials=0, progress=False)).values()
         if isinstance(result, AmosError):
             raise result
         kernels[request] = result.kernel
@@ -194,19 +214,15 @@ def _leave(match: LayerMatch, network: Network, reason: str) -> None:
 
 
 def _report(
-    network: Network,
-    found: Mapping[KernelRequest, SuppliedKernel],
-    options: BackendOptions,
-    seconds: float,
-    spreading: Sequence[str] = (),
-    rest: str = "eager",
+    network: Network, layers: _Layers, options: BackendOptions, seconds: float, rest: str = "eager"
 ) -> None:
-    summary: dict[str, Any] = network.to_dict() | {"seconds": seconds, "spreads_infinities": list(spreading)}
-    summary["rest"] = rest
-    by_workload = {request[:2]: each for request, each in found.items()}
+    summary: dict[str, Any] = network.to_dict()
+    summary |= {"seconds": seconds, "spreads_infinities": layers.spreading, "rest": rest}
+    by_workload = {request[:2]: request for request in layers.supplied}
     for row in summary["workloads"]:
-        each = by_workload[row["workload"], row["dtype"]]
-        row |= {"origin": each.origin, "latency_us": each.latency_us, "latency_source": each.latency_source}
-        row["dependent_launch"] = each.kernel is not each.alone
+        request = by_workload[row["workload"], row["dtype"]]
+        each = layers.supplied[request]
+        row |= {"origin": each.origin, "latency_us": each.stored.winner.latency_us}
+        row |= {"latency_source": each.latency_source, "dependent_launch": request in layers.dependent}
     if options.summary:
         options.summary(summary)

@@ -14,26 +14,28 @@ from ._kernel_call import KernelCall
 # Inductor's cache holds only a layer's key. We register the layer before we ask Inductor for anything.
 _layers: dict[str, KernelCall] = {}
 
+# Each tensor is an argument of its own, since some releases of Inductor change the strides of those in a list.
+_EPILOGUE_TENSORS = ", ".join(f"Tensor? {name}=None" for name in ("c", "d", "e", "f", "g"))
 torch.library.define(
     "amos::layer",
-    "(str key, Tensor[] tensors, SymInt[]? size) -> Tensor",
+    f"(str key, SymInt[]? size, Tensor a, Tensor b, {_EPILOGUE_TENSORS}) -> Tensor",
     tags=[torch.Tag.needs_fixed_stride_order],
 )
 
 
 @torch.library.impl("amos::layer", "default")
-def _run(key: str, tensors: list[torch.Tensor], size: list[int] | None) -> torch.Tensor:
+def _run(key: str, size: list[int] | None, *tensors: torch.Tensor) -> torch.Tensor:
     return _layers[key](None if size is None else tuple(size), *tensors)
 
 
 @torch.library.register_fake("amos::layer")
-def _trace(key: str, tensors: list[torch.Tensor], size: list[Any] | None) -> torch.Tensor:
+def _trace(key: str, size: list[Any] | None, *tensors: torch.Tensor) -> torch.Tensor:
     return _layers[key].empty_result(size, *tensors[:2])
 
 
 def _as_operator(key: str, size: Sequence[Any] | None, *tensors: torch.Tensor) -> torch.Tensor:
     """Any copy is made in the graph, where Inductor can fuse it into what comes before."""
-    return torch.ops.amos.layer(key, _layers[key].laid_out(tensors), size)
+    return torch.ops.amos.layer(key, size, *_layers[key].laid_out(tensors))
 
 
 def compile_rest(

@@ -1,7 +1,6 @@
 """Whether a layer is better left to Inductor: it has no sum, or the vendor's call beats our kernel."""
 
 import json
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,16 +11,16 @@ from torch.fx.node import map_arg
 
 from ..core import TYPES
 from ..importers import RESHAPES, LayerMatch, Unsupported, operator_name, value_of
-from ..runtime import DiskCache, Kernel, cache_folder, prepared_arguments
+from ..runtime import DiskCache, Kernel, cache_folder, prepared_arguments, time_us
 from ._rewrite import hint
 
 Call = Callable[[], object]
 
 _CACHE_LIMIT_BYTES = 4 << 20
-_ROUNDS, _CALLS_IN_A_GRAPH = 5, 10
+_ROUNDS, _LEAST_CALLS_IN_A_GRAPH, _MOST_SETS = 5, 10, 32
 _CLEAR_LOSS = 1.03  # So short a timing cannot tell closer contenders apart.
-# Inductor calls a library for these, so it cannot fuse an epilogue into them.
-_LIBRARY_CALLS = ("mm", "convolution", "attention")
+# Inductor fuses no epilogue into these: it calls a library, or a window reads each element many times.
+_READ_FROM_MEMORY = ("mm", "convolution", "attention", "pool")
 
 
 def require_a_sum(match: LayerMatch) -> None:
@@ -52,34 +51,51 @@ def _is_stored(node: Node) -> bool:
     def needs_memory(user: Node) -> bool:
         if user.target in RESHAPES or getattr(user.target, "is_view", False):
             return _is_stored(user)
-        return user.op == "output" or any(part in operator_name(user) for part in _LIBRARY_CALLS)
+        return user.op == "output" or any(part in operator_name(user) for part in _READ_FROM_MEMORY)
 
     return any(map(needs_memory, node.users))
 
 
 def _race(match: LayerMatch, kernel: Kernel, needs_a_pass: bool) -> list[float]:
-    product, device = match.nodes[0], value_of(match.nodes[0]).device
+    device = value_of(match.nodes[0]).device
     random = partial(
         _random, generator=torch.Generator(device)
     )  # The user's random numbers stay as they are.
-    arguments: list[Any] = list(map_arg(product.args, lambda node: _like(node, match, random)))
-    if match.recipe.window:
-        arguments[2] = None  # Inductor adds the bias with the other steps.
 
-    def theirs() -> object:
-        result = product.target(*arguments)
-        return result.relu_() if needs_a_pass else result
+    def contenders() -> tuple[Call, Call]:
+        return _our_call(kernel, random), _their_call(match, needs_a_pass, random)
 
+    if device.type == "cpu":
+        return _least_us([partial(_host_us, call) for call in contenders()])
+    # A model's weights come from DRAM. So the calls go through more inputs than the cache holds.
+    input_bytes = sum(each.size_bytes for each in kernel.program.inputs)
+    set_count = min(2 * torch.cuda.get_device_properties(device).L2_cache_size // input_bytes + 1, _MOST_SETS)
+    with torch.cuda.device(device):
+        sides = list(zip(*(contenders() for _ in range(set_count)), strict=True))
+        repeats = -(-_LEAST_CALLS_IN_A_GRAPH // set_count)
+        graphs = [_captured(calls * repeats) for calls in sides]
+        return _least_us([partial(_replay_us, graph, set_count * repeats) for graph in graphs])
+
+
+def _our_call(kernel: Kernel, random: Callable[..., torch.Tensor]) -> Call:
     given = [
         random(each.shape, getattr(torch, TYPES[each.dtype].numpy_name)) for each in kernel.program.inputs
     ]
-    inputs = prepared_arguments(kernel, given)
     # A plain call would see that PyTorch is compiling, and take the slow way through an operator.
-    calls: list[Call] = [partial(kernel._launch_torch, torch, tuple(inputs)), theirs]
-    if device.type == "cpu":
-        return _least_us([partial(_host_us, call) for call in calls])
-    with torch.cuda.device(device):
-        return _least_us([partial(_replay_us, _captured(call)) for call in calls])
+    return partial(kernel._launch_torch, torch, tuple(prepared_arguments(kernel, given)))
+
+
+def _their_call(match: LayerMatch, needs_a_pass: bool, random: Callable[..., torch.Tensor]) -> Call:
+    product = match.nodes[0]
+    arguments: list[Any] = list(map_arg(product.args, lambda node: _like(node, match, random)))
+    if match.recipe.window:
+        arguments[2] = None  # Inductor adds the bias with the other steps.
+    if not needs_a_pass:
+        return partial(product.target, *arguments)
+    if "residual" not in match.recipe.steps:
+        return lambda: product.target(*arguments).relu_()
+    residual = _like(product, match, random)
+    return lambda: product.target(*arguments).add_(residual)
 
 
 def _random(shape: Sequence[int], dtype: torch.dtype, generator: torch.Generator) -> torch.Tensor:
@@ -104,28 +120,26 @@ def _least_us(timers: Sequence[Callable[[], float]]) -> list[float]:
 
 def _host_us(call: Call) -> float:
     call()  # The other's threads may still be spinning.
-    started = time.perf_counter()
-    call()
-    return 1e6 * (time.perf_counter() - started)
+    return time_us(call)
 
 
-def _captured(call: Call) -> Any:
+def _captured(calls: Sequence[Call]) -> Any:
     """In a CUDA graph the host's time does not count."""
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
-        call()
+        calls[0]()
     with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-        for _ in range(_CALLS_IN_A_GRAPH):
+        for call in calls:
             call()
     return graph
 
 
-def _replay_us(graph: Any) -> float:
+def _replay_us(graph: Any, call_count: int) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     graph.replay()  # The card is then busy while the host queues the timed replay.
     start.record()
     graph.replay()
     end.record()
     end.synchronize()
-    return 1000 * start.elapsed_time(end) / _CALLS_IN_A_GRAPH
+    return 1000 * start.elapsed_time(end) / call_count

@@ -3,8 +3,8 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from ..operators import parse_workload
 from ..records import Records, Stop, TaskKey, Winner
 from ..runtime import Kernel, make_kernel
 from ..search import FIRST_TURN_IN_HASTE
-from ..space import Value
 from ..tasks import SearchOptions, Workload
 from ..tuning import (
     ANALYTIC_STRATEGY,
@@ -24,7 +23,6 @@ from ..tuning import (
     StoredKernel,
     TimeLimit,
     best_winner,
-    fastest_in_a_chain,
     known_fault,
     nearest_winners,
     own_winner,
@@ -41,7 +39,6 @@ _MOST_TIME_FOR_NEAR_RECORDS = 0.5  # It is a share of the limit.
 _ADAPTATIONS_AHEAD = 1  # So many compile while another is finished. Its finals wait behind their trials.
 # PyTorch can run a layer that has no kernel by then. Starting the workers alone takes some seconds.
 _GIVE_UP_FACTOR, _LEAST_GIVE_UP_SECONDS = 1.1, 10.0
-_CHAINS_END_FACTOR = 1.15
 
 # These are never dropped, since a CUDA graph that captured one may outlive the compiled model.
 _kernels: dict[Program, Kernel] = {}
@@ -64,22 +61,21 @@ class KernelRequest(NamedTuple):
 @dataclass(frozen=True)
 class SuppliedKernel:
     kernel: Kernel
-    alone: Kernel  # the same, unless that one has a dependent launch; the latency is this one's
+    stored: StoredKernel
     origin: str  # "records", "search", "nearest record" or "analytic model"
-    latency_us: float
     latency_source: str
-    schedule: Mapping[str, Value]
 
 
 def supply(
     requests: Iterable[KernelRequest], options: BackendOptions
 ) -> dict[KernelRequest, SuppliedKernel | AmosError]:
     """Each request gets a kernel, or the error that says why there is none. A repeated one weighs more."""
-    counts, limit = Counter(requests), _time_limit(options, 1.0, time.perf_counter())
+    counts, limit = Counter(requests), time_limit(options, time.perf_counter())
     if not counts:
         return {}
     errors: dict[KernelRequest, AmosError] = {}
     with Records(records_path(options.db)) as records:
+        _start_workers_early(counts, records)
         unknown = _recall(list(counts), records, options, limit, errors)
         by_device = {(each.device, each.threads): each.evaluator() for each in unknown}
         for position, (device, evaluator) in enumerate(by_device.items()):
@@ -99,36 +95,26 @@ def supply(
             for workload, error in failed.items():
                 if not best_winner(records, workload.operator(), evaluator, None):  # An untuned one would do.
                     errors[requested[workload]] = error
-        stored = {each: _stored(each, records) for each in counts if each not in errors}
-    supplied = {request: _supplied(request, each, request in unknown) for request, each in stored.items()}
-    if options.dependent_launch:
-        _link(supplied, stored, _time_limit(options, _CHAINS_END_FACTOR, limit.started), options.progress)
-    return {each: errors.get(each) or supplied[each] for each in counts}
+        return {each: errors.get(each) or _stored(each, records, each in unknown) for each in counts}
 
 
-def _link(
-    supplied: dict[KernelRequest, SuppliedKernel],
-    stored: Mapping[KernelRequest, StoredKernel],
-    limit: TimeLimit,
-    progress: bool,
-) -> None:
-    """Put in the kernels with a dependent launch that shorten a chain."""
-    for device in dict.fromkeys(each.device for each in stored if each.device.startswith("cuda")):
-        requests = [each for each in stored if each.device == device]
-        programs = fastest_in_a_chain([stored[each] for each in requests], requests[0].evaluator(), limit)
-        with progress_bar("amos times chains", len(requests), "workload", shown=progress) as bar:
-            for request, program in zip(requests, programs, strict=True):
-                if program.launches[-1].is_dependent:
-                    kernel = _kernels.setdefault(program, Kernel(stored[request].operator, program))
-                    supplied[request] = replace(supplied[request], kernel=kernel)
-                bar.update()
-
-
-def _time_limit(options: BackendOptions, factor: float, started: float) -> TimeLimit:
+def time_limit(options: BackendOptions, started: float, factor: float = 1.0) -> TimeLimit:
     if options.time is None or not options.trials:
         return TimeLimit()
     give_up_seconds = max(_GIVE_UP_FACTOR * options.time, _LEAST_GIVE_UP_SECONDS)
     return TimeLimit(factor * options.time, started, give_up_seconds)
+
+
+def lasting(kernel: Kernel) -> Kernel:
+    return _kernels.setdefault(kernel.program, kernel)
+
+
+def _start_workers_early(requests: Iterable[KernelRequest], records: Records) -> None:
+    """They take seconds to start, and so does TVM, which reading the first workload imports."""
+    known = {task.workload for task in records.tasks()}
+    if new := next((each for each in requests if each.workload not in known), None):
+        with suppress(AmosError):  # The request meets the same error in its turn.
+            new.evaluator().start()
 
 
 def _first_part(limit: TimeLimit, share: float) -> TimeLimit:
@@ -195,21 +181,16 @@ def _near_winners(task: TaskKey, records: Records, *, has_budget: bool) -> list[
     return None if any(run.key.strategy == NEAREST_STRATEGY and run.winner() for run in runs) else near
 
 
-def _stored(request: KernelRequest, records: Records) -> StoredKernel:
+def _stored(request: KernelRequest, records: Records, was_searched: bool) -> SuppliedKernel:
     operator, evaluator = request.operator(), request.evaluator()
     found = best_winner(records, operator, evaluator, None)
     assert found is not None
-    return StoredKernel(operator, evaluator.device, *found)
-
-
-def _supplied(request: KernelRequest, stored: StoredKernel, was_searched: bool) -> SuppliedKernel:
-    operator, evaluator, key, winner = stored.operator, request.evaluator(), stored.key, stored.winner
+    key, winner = found
     is_emulated = evaluator.verifier == "emulator"
     if is_emulated or known_fault(operator, winner.program):
         kernel = stored_kernel(operator, evaluator.device, key, winner)
     else:  # a launch needs no plan, and making one takes a while
         kernel = make_kernel(operator, winner.program)
-    if not is_emulated:
-        kernel = _kernels.setdefault(kernel.program, kernel)
+    stored = StoredKernel(operator, evaluator.device, key, winner)
     origin = _ORIGINS.get(key.strategy, "search" if was_searched else "records")
-    return SuppliedKernel(kernel, kernel, origin, winner.latency_us, str(evaluator.source), winner.schedule)
+    return SuppliedKernel(kernel if is_emulated else lasting(kernel), stored, origin, str(evaluator.source))

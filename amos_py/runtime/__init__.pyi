@@ -9,6 +9,7 @@ from ._cpu._discovery import find_processor as find_processor
 from ._cpu._kernel import HostKernel as HostKernel
 from ._cpu._kernel import make_kernel as make_kernel
 from ._cpu._measurer import HostMeasurer as HostMeasurer
+from ._cpu._timing import time_us as time_us
 from ._cpu._workbench import require_host_room as require_host_room
 from ._cuda._discovery import Capacity as Capacity
 from ._cuda._discovery import find_capacity as find_capacity

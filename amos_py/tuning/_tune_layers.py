@@ -1,6 +1,7 @@
 """Tune the layers of a compiled graph together, so that their compiling overlaps and they share the time."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 
 from ..core import AmosError, progress_bar
@@ -10,12 +11,13 @@ from ..search import LayerScheduler
 from ..space import Config
 from ..tasks import SearchOptions, Workload
 from ..tensorization_phases import Target
+from ..workers import ProcessPool
 from ._nearest import carried_over
-from ._proposer import strategy_workers
 from ._session import TimeLimit
 from ._tune import tune_together
 from ._tuning import Tuning, find_analytic_picks
 
+_LEAST_PICKS_FOR_WORKERS = 3  # A worker takes about as long to start as one pick does.
 _OUT_OF_TIME = "the time ran out before it had a kernel; compile again to go on, or give more time"
 
 
@@ -69,7 +71,11 @@ def tune_layers(
 def _analytic_picks(generators: Sequence[Target], evaluator: Evaluator, seed: int) -> Iterator[list[Config]]:
     """Each takes seconds, so they are found side by side where there are cores to spare."""
     pick = partial(find_analytic_picks, seed=seed)
-    if len(generators) > 1 and (workers := strategy_workers(evaluator.jobs)):
-        futures = [workers.submit(pick, each) for each in generators]
-        return (future.result() for future in futures)
-    return map(pick, generators)
+    if (size := min(len(generators), evaluator.jobs)) < _LEAST_PICKS_FOR_WORKERS:
+        yield from map(pick, generators)
+        return
+    with closing(
+        ProcessPool(size)
+    ) as workers:  # The compile workers' cores are idle until the picks are known.
+        for future in [workers.submit(pick, each) for each in generators]:
+            yield future.result()

@@ -38,7 +38,7 @@ def test_the_emulator_notices_a_missing_wait():
         def wait(self, builder):
             pass
 
-    assert "before the wait" in verify(plan_of("tma").launched(Impatient("late")))
+    assert "before the wait" in verify(plan_of("tma").launched(Impatient(False)))
 
 
 @pytest.mark.nvrtc

@@ -243,3 +243,23 @@ def test_a_wrong_mode_is_named():
     for wrong in ({"mode": "fast"}, {"options": {"inductor": "fast"}}):
         with pytest.raises(amos.InputError, match="one of default, reduce-overhead"):
             call(**wrong)
+
+
+def test_only_layers_that_follow_one_another_get_a_chain_timed(compiled, monkeypatch):
+    from amos_py.pytorch import _backend
+
+    def model(x, first, second, third):
+        hidden = functional.linear(x, first).relu().view(2, 2, 16)
+        return functional.linear(functional.linear(hidden, second).softmax(-1), third)
+
+    def timed(requests, *_):
+        chains.append([each.workload for each in requests])
+        return {}
+
+    chains = []
+    monkeypatch.setattr(_backend, "dependent_kernels", timed)
+    inputs = [torch.randn(shape).half() for shape in ((4, 8), (16, 8), (24, 16), (8, 24))]
+    for is_wanted in (True, False):
+        torch._dynamo.reset()
+        compiled(model, dependent_launch=is_wanted, **EMULATED)(*inputs)
+    assert chains == [["dense:m=4,n=16,k=8,epilogue=relu", "dense:m=4,n=24,k=16"], []]

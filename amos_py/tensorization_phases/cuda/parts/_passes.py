@@ -116,7 +116,6 @@ def _new_kernel(plan: Plan, name: str, blocks: int) -> KernelBuilder:
 
     builder = KernelBuilder(name, blocks, _THREADS, plan.launch.is_dependent)
     plan.launch.wait(builder)
-    plan.launch.end_loading(builder)
     return builder
 
 

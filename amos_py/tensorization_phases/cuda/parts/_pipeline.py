@@ -101,7 +101,6 @@ def cooperative(block: Block) -> None:
             sums.multiply(step % schedule.stages, step)
             if ahead:
                 land(step + ahead, step + ahead < work.steps)
-        block.plan.launch.end_loading(builder)
         sums.finish()
         # A loader's line may become the loop's counter. ptxas 13.0 and 13.5 then take the counter's last
         # value for that line, where the epilogue deals out its lines in the same way.

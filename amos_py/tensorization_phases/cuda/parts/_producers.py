@@ -167,7 +167,6 @@ class _Roles:
         with builder.when(block.warp >= plan.consumer_warps):
             with builder.when(builder.value(sync.ELECT_ONE) if plan.schedule.producers == 1 else True):
                 self._produce()
-                plan.launch.end_loading(builder)
             plan.split.stand_by(block)
         with builder.otherwise():
             self._consume()
@@ -204,8 +203,8 @@ class _Roles:
         block = self._block
         plan, builder = block.plan, block.builder
         boxes = [each for each in self._boxes if each.operand.side == "b" and not each.operand.box.offsets]
-        steps = min(plan.launch.prefetched_rings * plan.schedule.stages, plan.steps)
-        if not (boxes and steps):
+        steps = min(plan.schedule.stages, plan.steps)
+        if not (boxes and plan.launch.prefetches_weights):
             return
         is_first_wave = builder.block < plan.usable_sms * plan.resident_blocks
         with (
