@@ -28,6 +28,7 @@ from ._machine import RegisterFile as RegisterFile
 from ._machine import RegisterPointer as RegisterPointer
 from ._names import is_called as is_called
 from ._occupancy import MAX_BLOCK_THREADS as MAX_BLOCK_THREADS
+from ._occupancy import MAX_THREAD_REGISTERS as MAX_THREAD_REGISTERS
 from ._occupancy import WARP_THREADS as WARP_THREADS
 from ._occupancy import blocks_per_sm as blocks_per_sm
 from ._occupancy import register_limit as register_limit
@@ -48,6 +49,7 @@ from .cuda._memory import copy_async as copy_async
 from .cuda._memory import load_global as load_global
 from .cuda._memory import load_shared as load_shared
 from .cuda._memory import store_global as store_global
+from .cuda._memory import store_global_if as store_global_if
 from .cuda._memory import store_shared as store_shared
 from .cuda._mma import MMABaseHwAbsDAG
 from .cuda._synchronization import CLUSTER_ARRIVE_RELAXED as CLUSTER_ARRIVE_RELAXED

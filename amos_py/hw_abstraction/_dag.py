@@ -47,6 +47,7 @@ class HardwareAbstractionDAG:
     fill: ClassVar[type[AccumulatorFill]] = AccumulatorFill
     multiply: ClassVar[type[MatrixMultiply]]
     store: ClassVar[type[AccumulatorStore]]
+    _abstractions: ClassVar[tuple[str, ...]] = ("load", "multiply", "store")  # the family needs these
     _opcode: ClassVar[str] = ""  # how its multiplication begins in PTX
     _buildable_shapes: ClassVar[Mapping[tuple[str, str], Sequence[Shape]]] = {}  # keys: dtype, accumulate
     _transposable_bits: ClassVar[Container[int]] = ()

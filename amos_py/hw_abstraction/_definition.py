@@ -9,7 +9,6 @@ from ..core import TYPES, InputError
 if TYPE_CHECKING:
     from ._dag import HardwareAbstractionDAG
 
-_OF_A_FAMILY = ("family", "load", "multiply", "store")
 _OF_A_VARIANT = ("dtype", "accumulate", "shapes", "capabilities")
 
 
@@ -31,7 +30,7 @@ def is_shape(shape: Any) -> bool:
 def _mistake_of_form(dag: Any) -> str | None:
     if not isinstance(dag.name, str) or not dag.name or ":" in dag.name:
         return "a DAG's name is text with no colon in it"
-    if not all(hasattr(dag, name) for name in _OF_A_FAMILY):
+    if not all(hasattr(dag, name) for name in ("family", *dag._abstractions)):
         return "it belongs to no family; subclass WMMABaseHwAbsDAG, MMABaseHwAbsDAG or WGMMABaseHwAbsDAG"
     if missing := [name for name in _OF_A_VARIANT if not hasattr(dag, name)]:
         return f"it needs {' and '.join(missing)}"

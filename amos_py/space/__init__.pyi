@@ -6,6 +6,8 @@ from ._constraints import Product as Product
 from ._constraints import Rule as Rule
 from ._constraints import Select as Select
 from ._constraints import Sum as Sum
+from ._either import Either as Either
+from ._either import joined_knobs as joined_knobs
 from ._knobs import CDParamGenerator as CDParamGenerator
 from ._knobs import FlipFlopParamGenerator as FlipFlopParamGenerator
 from ._knobs import ParamGenerator as ParamGenerator

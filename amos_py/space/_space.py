@@ -107,11 +107,17 @@ class Space:
                 return config
         return None
 
+    def resting_knobs(self, config: Config) -> Collection[str]:
+        """The knobs that mean nothing at this point, and that are not worth moving."""
+        return ()
+
     def neighbour(self, config: Config, rng: random.Random) -> Config | None:
         """Move one knob, and as few others as that takes. Return None when the move leads nowhere."""
-        if not self._movable:
+        resting = self.resting_knobs(config)
+        movable = [knob for knob in self._movable if knob.name not in resting] if resting else self._movable
+        if not movable:
             return None
-        knob = rng.choice(self._movable)
+        knob = rng.choice(movable)
         return self._moved(config, knob.name, knob.neighbour(config[self._positions[knob.name]], rng))
 
     def repair(self, config: Config, pinned: Mapping[str, Value] | None = None) -> Config | None:

@@ -13,6 +13,7 @@ from .cuda.parts._pipeline import UnrollStepGenerator
 from .cuda.parts._split import SplitKGenerator
 from .cuda.parts._store import store_pieces as store_pieces
 from .cuda.parts._tiling import SplitFactorGenerator
+from .cuda.strips._plan import StripPlan as StripPlan
 from .mapping._applier import MappingApplier, MappingRequest, MappingState
 from .mapping._axis import Axis as Axis
 from .mapping._mapping import MappingGenerator, VMappingGenerator

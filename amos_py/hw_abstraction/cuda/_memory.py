@@ -100,6 +100,23 @@ def store_global(count: int, dtype: str, size_bytes: int = 0) -> DeviceFunction:
 
 
 @cache
+def store_global_if(count: int, size_bytes: int) -> DeviceFunction:
+    """It stores the first bytes of so many words where `valid` holds, with no branch."""
+
+    def twin(warp: Warp, buffer: str, offset: Lanes, values: RegisterPointer, valid: Lanes) -> None:
+        running, warp.mask = warp.mask, warp.mask & valid
+        store_global(count, "uint32", size_bytes % 4).twin(warp, buffer, offset, values)
+        warp.mask = running
+
+    kind = f"u{8 * size_bytes}" if size_bytes < 4 else _vector(count, "uint32")
+    store = f"st.global.{kind} [%0], {placeholders(2, count) if count > 1 else '%2'};"
+    inputs = ['"l"(buffer + offset)', '"r"((int)valid)', *operands("values", count, "uint32")]
+    body = asm(f"{{ .reg .pred p; setp.ne.b32 p, %1, 0; @p {store} }}", (), inputs)
+    parameters = "uchar* buffer, int64_t offset, const uint* values, bool valid"
+    return DeviceFunction(f"store_global_if_{size_bytes}_bytes", parameters, body, twin)
+
+
+@cache
 def load_element(size_bytes: int) -> DeviceFunction:
     """The bits of element number `index`, or zero unless `valid`."""
     returns = "uint64" if size_bytes == 8 else "uint32"

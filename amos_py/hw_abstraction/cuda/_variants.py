@@ -1,6 +1,7 @@
 """Every variant of every family, as data."""
 
 from .._dag import NEWEST_CAPABILITY
+from ._fma import FMABaseHwAbsDAG
 from ._mma import MMABaseHwAbsDAG
 from ._wgmma import WGMMABaseHwAbsDAG, wgmma_shapes
 from ._wmma import WMMABaseHwAbsDAG
@@ -117,3 +118,22 @@ class WMMABin1AndInt32(WMMABin1Int32):
 
     name, combine = "wmma_bin1_and_int32", "mul"
     capabilities = range(80, _AFTER_HOPPER)
+
+
+class FMAFp16Fp32(FMABaseHwAbsDAG):
+    name, dtype, accumulate = "fma_fp16_fp32", "fp16", "fp32"
+    shapes = ((1, 1, 1), (1, 2, 1), (1, 4, 1), (1, 8, 1))
+
+
+class FMABf16Fp32(FMAFp16Fp32):
+    name, dtype = "fma_bf16_fp32", "bf16"
+
+
+class FMATf32Fp32(FMABaseHwAbsDAG):
+    name, dtype, accumulate = "fma_tf32_fp32", "tf32", "fp32"
+    shapes = ((1, 1, 1), (1, 2, 1), (1, 4, 1))
+
+
+class FMAInt8Int32(FMABaseHwAbsDAG):
+    name, dtype, accumulate = "fma_int8_int32", "int8", "int32"
+    shapes = ((1, 1, 1), (1, 4, 1), (1, 8, 1))

@@ -16,14 +16,13 @@ if TYPE_CHECKING:
 TILE_VARIABLES = ("merge", "phases", "mapping", "swap", "tile_m", "tile_n", "tile_k", "halo", "box")
 
 
-class SpaceBuilder:
+class Constraints:
     """This collects the constraints of one space. A check that reads few variables prunes early.
 
     The solver blames the first check that fails, so their order decides the path of a seeded search.
     """
 
-    def __init__(self, planner: Planner, knobs: Sequence[ParamGenerator]) -> None:
-        self.planner = planner
+    def __init__(self, knobs: Sequence[ParamGenerator]) -> None:
         self._knobs = {knob.name: knob for knob in knobs}
         self._definitions: list[Definition] = []
         self._checks: list[Check] = []
@@ -55,6 +54,17 @@ class SpaceBuilder:
 
         self._checks.append(Rule(reason, tuple(names), test, is_limit))
 
+    def finish(self) -> Space:
+        return Space(list(self._knobs.values()), self._definitions, self._checks)
+
+
+class SpaceBuilder(Constraints):
+    """The constraints of a kernel that is composed of parts."""
+
+    def __init__(self, planner: Planner, knobs: Sequence[ParamGenerator]) -> None:
+        super().__init__(knobs)
+        self.planner = planner
+
     def on_tile(
         self, reason: str, names: Iterable[str], allows: Callable[..., object], *, is_limit: bool = False
     ) -> None:
@@ -68,6 +78,3 @@ class SpaceBuilder:
                 return False
 
         self._checks.append(Rule(reason, (*TILE_VARIABLES, *names), test, is_limit))
-
-    def finish(self) -> Space:
-        return Space(list(self._knobs.values()), self._definitions, self._checks)

@@ -103,13 +103,17 @@ def demands_of(plans: Sequence[Plan]) -> Demand:
     return _demand(Columns(plans), plans[0].a.tile.bits, plans[0].device)
 
 
+def l2_scale(device: Device) -> float:
+    return min(device.bandwidth_tb_s / device.sm_count / (3.0 / 132), 1)
+
+
 def _demand(plan: Any, bits: int, device: Device) -> Demand:
     tally = SimpleNamespace(
         device=device,
         bits=bits,
         bytes_per_us=device.bandwidth_tb_s * 1e6,
         cycle_us=1e-3 / device.clock_ghz,
-        l2_scale=min(device.bandwidth_tb_s / device.sm_count / (3.0 / 132), 1),
+        l2_scale=l2_scale(device),
         register_headroom=each(partial(register_limit, device), plan.threads * plan.resident_blocks)
         - plan.registers,
     )

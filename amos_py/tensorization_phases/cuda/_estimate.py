@@ -77,7 +77,7 @@ class Costs:
 _COSTS = Costs()
 
 
-def _slowest(sharpness: float, *times: Any) -> Any:
+def slowest(sharpness: float, *times: Any) -> Any:
     return sum([time**sharpness for time in times]) ** (1 / sharpness)
 
 
@@ -98,12 +98,12 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     tma = d.tma_lines * c.tma_line + d.im2col_lines * c.im2col_line
     l2 = d.l2_bytes * c.l2_byte * d.sm_share / d.l2_scale * d.mean_tiles_per_sm / d.tiles_per_sm
     contention = shared * c.shared_contention + l2 * c.l2_contention
-    busy_step = _slowest(2 * c.sharpness, tensor, shared, issue, landing, tma, l2) + contention
+    busy_step = slowest(2 * c.sharpness, tensor, shared, issue, landing, tma, l2) + contention
 
     # In one block by itself, few warps leave units idle, and few stages leave it waiting for memory.
-    multiplying = _slowest(
+    multiplying = slowest(
         c.sharpness,
-        tensor * (_slowest(8, 1, 4 / d.consumer_warps) + c.lone_warpgroup_slowdown * 4 / d.consumer_warps),
+        tensor * (slowest(8, 1, 4 / d.consumer_warps) + c.lone_warpgroup_slowdown * 4 / d.consumer_warps),
         shared,
         d.instructions * (synchronous * c.instruction + d.is_awaited * c.awaited_instruction),
     )
@@ -116,7 +116,7 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     loading = issue * c.lone_warp_slowdown / d.loader_warps + d.tma_copies * c.tma_copy
     loading += d.register_waits * c.gather_latency
     round_trip = c.load_latency + landing + loading + multiplying * (1 + d.is_awaited * (d.stages > 1))
-    chained_step = _slowest(
+    chained_step = slowest(
         2 * c.sharpness, multiplying + (1 - d.specialised) * loading, loading, round_trip / d.stages
     )
 
@@ -125,7 +125,7 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     writing += d.scattered_sectors * c.scattered_sector + d.epilogue_instructions * c.epilogue_instruction
     busy_end = writing * share + d.staged_bytes * (c.staged_byte + peer_byte)
     chained_end = (
-        busy_end * _slowest(2, 1, 4 / d.consumer_warps) + c.epilogue + d.epilogue_loads * c.epilogue_load
+        busy_end * slowest(2, 1, 4 / d.consumer_warps) + c.epilogue + d.epilogue_loads * c.epilogue_load
     )
     chained_end += (
         d.is_staged * c.staged_epilogue + d.is_tma_store * c.tma_epilogue + d.store_waits * c.store_wait
@@ -138,9 +138,9 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     chained = rounds * (d.steps * chained_step + chained_end) + restarts - chained_end
     busy = d.tiles_per_sm * d.steps * busy_step + (d.tiles_per_sm - 1) * busy_end * (1 - d.persistent * 0.5)
     dram = d.dram_us / d.cycle_us * (c.dram_slowdown + c.narrow_line_slowdown * 128 / d.narrowest_panel_bytes)
-    cycles = start + _slowest(2 * c.sharpness, chained, busy, dram) + chained_end
+    cycles = start + slowest(2 * c.sharpness, chained, busy, dram) + chained_end
 
-    packing = _slowest(c.sharpness, d.pack_us * c.pack_slowdown, d.pack_gathers * c.pack_gather * d.cycle_us)
+    packing = slowest(c.sharpness, d.pack_us * c.pack_slowdown, d.pack_gathers * c.pack_gather * d.cycle_us)
     launches = (
         c.launch_us + (d.cluster_blocks > 1) * c.cluster_launch_us + d.other_launches * c.other_launch_us
     )

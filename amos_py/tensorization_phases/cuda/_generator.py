@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ...core import stage
-from ...space import Config, Value
+from ...hw_abstraction import Device, Intrinsic
+from ...ir import Operator
+from ...space import Config, Either, Value, joined_knobs
 from .._caches import analyses
 from .._generator import ScheduleGenerator, narrowed
+from ..mapping._applier import VirtualMapping
+from ..mapping._contraction import contraction_of
+from ..mapping._match import is_lane_wise
+from ..mapping._stencil import stencil_of
 from ._demand import DEMAND_NAMES, Demand, demand_of
 from ._estimate import feature_table, latency_us
 from ._plan import Plan
 from ._planner import Planner
 from ._schedule import todays_schedule
+from .strips._estimate import strip_demand, strip_latency_us
+from .strips._planner import StripPlanner
 
 _FEWEST_FOR_A_TABLE = 16  # its NumPy calls cost about as much as so many plans one by one
 
@@ -28,13 +37,19 @@ class CUDAScheduleGenerator(ScheduleGenerator):
     def __setstate__(self, ingredients: tuple[Any, ...]) -> None:
         super().__setstate__(ingredients)
         operator, device, intrinsics, mappings, allowed, fixed = ingredients
-        self._planner = Planner(operator, device, intrinsics, mappings, allowed)
-        self.mappings = list(self._planner.mappings)
-        self.space = self._planner.space(narrowed(self._planner.knobs, fixed))
-        self._demand = self._planner.caches(self._demand_of)
+        self.mappings = [mapping.name for mapping in mappings]
+        self._planners = planners = _planners(operator, device, intrinsics, mappings, allowed)
+        if len(planners) == 1:
+            self.space = planners[0].space(narrowed(planners[0].knobs, fixed))
+        else:
+            self._owners = {planner.space(planner.knobs): planner for planner in planners}
+            spaces = list(self._owners)
+            self.space = Either("intrinsic", spaces, narrowed(joined_knobs(spaces), fixed))
+        self._demand = planners[0].caches(self._demand_of)
 
-    def plan(self, config: Config) -> Plan:
-        return self._planner.plan(config)
+    def plan(self, config: Config) -> Any:
+        planner, own = self._owner(config)
+        return planner.plan(own)
 
     def predict_us(self, config: Config) -> float:
         return self._demand(config)[1]
@@ -49,19 +64,57 @@ class CUDAScheduleGenerator(ScheduleGenerator):
             return super().feature_table(configs)
         with stage("plan"):
             plans = list(map(self.plan, configs))
-        return feature_table(plans)
+        if isinstance(self._planners[-1], Planner):
+            return feature_table(plans)
+        table = np.empty((len(plans), len(self.feature_names)))
+        is_tiled = np.array([isinstance(plan, Plan) for plan in plans])
+        if is_tiled.any():
+            table[is_tiled] = feature_table(list(compress(plans, is_tiled)))
+        if not is_tiled.all():
+            table[~is_tiled] = super().feature_table(list(compress(configs, ~is_tiled)))
+        return table
 
     def stored_config(self, schedule: Mapping[str, Value], version: int) -> Config | None:
         todays = todays_schedule(schedule, version)
         return None if todays is None else self.space.config(todays)
 
     def map_loops(self, config: Config) -> None:
-        self._planner.tiled_by(self._planner.schedule(config))
+        planner, own = self._owner(config)
+        if isinstance(planner, Planner):
+            planner.tiled_by(planner.schedule(own))
 
     def forget(self) -> None:
         analyses.clear()
-        self._planner.forget()
+        for planner in self._planners:
+            planner.forget()
+
+    def _owner(self, config: Config) -> tuple[Planner | StripPlanner, Config]:
+        if not isinstance(self.space, Either):
+            return self._planners[0], config
+        space, own = self.space.split(config)
+        return self._owners[space], own
 
     def _demand_of(self, config: Config) -> tuple[Demand, float]:
-        demand = demand_of(self.plan(config))
-        return demand, latency_us(demand)
+        plan = self.plan(config)
+        if isinstance(plan, Plan):
+            return (demand := demand_of(plan)), latency_us(demand)
+        return (demand := strip_demand(plan)), strip_latency_us(demand)
+
+
+def _planners(
+    operator: Operator,
+    device: Device,
+    intrinsics: Sequence[Intrinsic],
+    mappings: Sequence[VirtualMapping],
+    pairs: Sequence[tuple[str, ...]],
+) -> list[Planner | StripPlanner]:
+    """A matrix instruction makes kernels of tiles, and a lane-wise one kernels of strips."""
+    planners: list[Planner | StripPlanner] = []
+    if on_tiles := [mapping for mapping in mappings if not mapping.lanes]:
+        matrices = [found for found in intrinsics if not is_lane_wise(found)]
+        planners.append(Planner(operator, device, matrices, on_tiles, pairs))
+    for mapping in mappings:
+        if mapping.lanes and (stencil := stencil_of(contraction_of(operator))):
+            wise = [found for found in intrinsics if (found.dag.name, found.shape_name, mapping.name) in pairs]
+            planners.append(StripPlanner(stencil, device, wise, mapping))
+    return planners

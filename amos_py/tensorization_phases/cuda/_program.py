@@ -12,6 +12,7 @@ from ...ir import BuiltKernel, KernelBuilder, Lowered, Program
 from ._block import Block
 from ._plan import Plan
 from .parts import PARTS
+from .strips._plan import StripPlan
 
 # TVM's own preamble includes libcu++, which would triple the time that NVRTC takes.
 _PREAMBLE = """\
@@ -50,8 +51,8 @@ def _promised_blocks(plan: Plan) -> int:
     return next(count for count in counts if register_limit(plan.device, plan.threads * count) >= least)
 
 
-def generate(plan: Plan) -> Program:
-    lowered = lower(plan)
+def generate(plan: Plan | StripPlan) -> Program:
+    lowered = plan.lower()
     calls = {name: function for kernel in lowered.kernels for name, function in kernel.calls.items()}
     parts = [_PREAMBLE, *(function.source for function in calls.values())]
     parts += [_cuda(kernel, plan.device.arch) for kernel in lowered.kernels]

@@ -25,9 +25,12 @@ class VirtualMapping:
     i: tuple[str, ...]
     j: tuple[str, ...]
     k: tuple[str, ...]
+    lanes: str = ""  # a lane-wise instruction takes this loop, which both operands read, and no other
 
     @property
     def name(self) -> str:
+        if self.lanes:
+            return f"lanes={self.lanes}"
         return " ".join(f"{axis}={','.join(getattr(self, axis)) or '-'}" for axis in "ijk")
 
 

@@ -13,7 +13,8 @@ from ...hw_abstraction import BaseIntrinsic, Machine
 from ...ir import Apply, Const, Expr, Operator, Var, loads, variables
 from ._applier import MappingApplier, MappingState, VirtualMapping
 from ._contraction import contraction_of
-from ._match import InstructionLoops, instruction_loops, match
+from ._match import InstructionLoops, instruction_loops, is_lane_wise, match
+from ._stencil import stencil_of
 
 RULES = ("all", "amos")
 _MAX_SEEDS = 15  # AMOS's own limit
@@ -157,18 +158,31 @@ class MappingGenerator:
     ) -> None:
         self._virtual = VMappingGenerator(operator, rule)
         self._applier = MappingApplier(operator)
+        self._operator = operator
         self._intrinsics = intrinsics
         self._strict = strict
 
     def pairs(self) -> list[ConcreteMapping]:
         """Every mapping on every intrinsic."""
-        tiles = {intrinsic.name: instruction_loops(intrinsic) for intrinsic in self._intrinsics}
+        tiles = {each.name: instruction_loops(each) for each in self._intrinsics if not is_lane_wise(each)}
         concrete = dict.fromkeys(
             ConcreteMapping(_on_axes(mapping, loops), name, loops.shape, self._applier)
             for mapping in self._virtual.mappings()
             for name, loops in tiles.items()
         )
-        return [mapping for mapping in concrete if not self._strict or mapping.fills_a_tile]
+        return [mapping for mapping in concrete if not self._strict or mapping.fills_a_tile] + self._on_lanes()
+
+    def _on_lanes(self) -> list[ConcreteMapping]:
+        """AMOS's rule has no such mapping. A vector is never padded, so its lanes must divide the loop."""
+        wise = list(filter(is_lane_wise, self._intrinsics))
+        if not wise or self._virtual.rule != "all" or not (stencil := stencil_of(contraction_of(self._operator))):
+            return []
+        mapping = VirtualMapping((), (), (), stencil.lane.name)
+        return [
+            ConcreteMapping(mapping, each.name, (1, 1, 1), self._applier)
+            for each in reversed(wise)
+            if stencil.lane.extent % each.meaning.output.size == 0
+        ]
 
     def mappings(self) -> list[ConcreteMapping]:
         """Each mapping once, on the intrinsic that pads it least."""

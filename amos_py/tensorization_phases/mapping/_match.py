@@ -20,6 +20,7 @@ from ...hw_abstraction import (
 from ...ir import Operator
 from ._axis import volume
 from ._contraction import contraction_of
+from ._stencil import stencil_of
 
 _ONLY_ON_THE_CPU = {
     "fp32": "; use dtype tf32, whose tensors are fp32",
@@ -44,10 +45,17 @@ class InstructionLoops(NamedTuple):
 
 
 @cache
+def is_lane_wise(intrinsic: BaseIntrinsic) -> bool:
+    """Whether both operands read all its loops, and it sums over none."""
+    classes = contraction_of(intrinsic.meaning).classes
+    return bool(classes["batch"]) and not any(classes[axis] for axis in "ijk")
+
+
+@cache
 def instruction_loops(intrinsic: BaseIntrinsic) -> InstructionLoops:
     """An instruction's meaning is an operator, and its loops fall into the same classes as any other's."""
     classes = contraction_of(intrinsic.meaning).classes
-    if classes["batch"]:
+    if classes["batch"] and not is_lane_wise(intrinsic):
         raise InputError(
             f"{intrinsic.name} cannot be mapped, since both operands or neither read its loop "
             f"{classes['batch'][0].name}; choose another --intrinsic"
@@ -99,6 +107,12 @@ def match(operator: Operator, device: Machine, wanted: str | None = None) -> lis
     """The intrinsics whose meaning has the operator's arithmetic. `wanted` names a family, a DAG or a shape."""
     everything, offered = _intrinsics(device)
     fitting = [found for found in everything if _intrinsic_arithmetic(found) == _arithmetic(operator)]
+    if stencil_of(contraction_of(operator)) is None:
+        if wanted and any(is_lane_wise(found) and wanted.strip().lower() in found.names for found in fitting):
+            raise InputError(
+                f"{wanted} serves only depthwise convolutions, and {operator.name} is none; leave --intrinsic out"
+            )
+        fitting, offered = ([found for found in each if not is_lane_wise(found)] for each in (fitting, offered))
     usable = [found for found in fitting if found in offered]
     what = f"{operator.dtype} with {operator.accumulate} sums"
     if not usable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ....hw_abstraction import (
     MAX_ACCESS_BYTES,
@@ -30,11 +30,15 @@ from ....ir import (
 )
 from ..._caches import analyses
 from ...mapping._access import Access, access_of, is_vector, runs_along
+from ...mapping._axis import Axis
 from ...mapping._contraction import Contraction
 from .._block import Block, WorkItem, spread
 from .._columns import each
-from .._points import LoopPoint, in_bytes, locate
+from .._points import ExpressionEmitter, LoopPoint, in_bytes, locate
 from ._part import Part
+
+if TYPE_CHECKING:
+    from ....ir import KernelBuilder
 
 _PREFETCHED_BYTES = 64  # one instruction prefetches so many
 _FUNCTION_INSTRUCTIONS = 12
@@ -42,7 +46,7 @@ _FUNCTION_INSTRUCTIONS = 12
 
 class Epilogue(Part):
     def demand(self, plan: Any, tally: Any) -> None:
-        counts = each(_counts, plan.tiled.state.contraction)
+        counts = each(epilogue_counts, plan.tiled.state.contraction)
         tally.output_bits, tally.residuals = counts.output_bits, counts.residuals
         tally.dram_us = (counts.traffic_bytes + tally.operand_dram_bytes) / tally.bytes_per_us
         tally.epilogue_instructions = tally.outputs / WARP_THREADS * counts.instructions
@@ -58,9 +62,9 @@ class _Counts(NamedTuple):
 
 
 @analyses
-def _counts(contraction: Contraction) -> _Counts:
+def epilogue_counts(contraction: Contraction) -> _Counts:
     output, nodes = contraction.operator.output, list(walk(contraction.epilogue))
-    read = [load.tensor for load in _accesses(contraction)]
+    read = [load.tensor for load in epilogue_accesses(contraction)]
     return _Counts(
         output_bits=output.bits,
         traffic_bytes=output.size_bytes + sum(tensor.size_bytes for tensor in read),
@@ -73,7 +77,7 @@ def _counts(contraction: Contraction) -> _Counts:
 
 
 @analyses
-def _accesses(contraction: Contraction) -> dict[Load, Access]:
+def epilogue_accesses(contraction: Contraction) -> dict[Load, Access]:
     """The index maps of the loads that are affine, and in bounds wherever the loops are."""
     found = {load: access_of(load, contraction.extents) for load in loads(contraction.epilogue)}
     return {load: access for load, access in found.items() if access and access.is_box}
@@ -97,7 +101,7 @@ def prefetch_epilogue(block: Block, work: WorkItem) -> None:
         with builder.when(valid):
             builder.call(PREFETCH, builder.pointer(access.tensor.name), in_bytes(offset, access.tensor.bits))
 
-    for load, access in _accesses(plan.contraction).items():
+    for load, access in epilogue_accesses(plan.contraction).items():
         axes = ((plan.rows, work.row), (plan.columns, work.column))
         moving = [(axis, at) for axis, at in axes if any(loop.name in variables(load) for loop in axis.loops)]
         if len(moving) == 1:
@@ -119,12 +123,10 @@ def prefetch_epilogue(block: Block, work: WorkItem) -> None:
                 fetch(access, output_point(block, work, *(place[::-1] if transposed else place)))
 
 
-def _load_vectors(block: Block, points: Sequence[LoopPoint]) -> dict[Load, list[Number]]:
+def _load_vectors(builder: KernelBuilder, contraction: Contraction, along: Axis, points: Sequence[LoopPoint]) -> dict[Load, list[Number]]:
     """The epilogue's elements at neighbouring points of the tile, for each tensor that holds them side by side."""
-    plan, builder = block.plan, block.builder
-    along = plan.rows if plan.store.mode == "staged" and plan.store.transposed else plan.columns
     found: dict[Load, list[Number]] = {}
-    for load, access in _accesses(plan.contraction).items():
+    for load, access in epilogue_accesses(contraction).items():
         memory = ElementwiseMemoryAbstraction(load.tensor.dtype)
         length = min(len(points), 8 * MAX_ACCESS_BYTES // memory.bits)
         if memory.bits not in (16, 32) or length < 2 or not is_vector(access, along, length):
@@ -147,21 +149,29 @@ def result_words(
 ) -> list[Index]:
     """The finished outputs at these (row, column) of the tile, packed into words."""
     plan = block.plan
-    if plan.contraction.epilogue != SUM:
-        points = [output_point(block, work, *place) for place in places]
-        vectors = _load_vectors(block, points)
+    along = plan.rows if plan.store.mode == "staged" and plan.store.transposed else plan.columns
+    points = [output_point(block, work, *place) for place in places if plan.contraction.epilogue != SUM]
+    return finished_words(block.emitter, plan.contraction, along, points, sums)
+
+
+def finished_words(
+    emitter: ExpressionEmitter, contraction: Contraction, along: Axis, points: Sequence[LoopPoint], sums: Sequence[Number]
+) -> list[Index]:
+    """The outputs at points that are neighbours on that axis, packed into words."""
+    if contraction.epilogue != SUM:
+        vectors = _load_vectors(emitter.builder, contraction, along, points)
         names: dict[Expr, Var] = {load: Var(f"LOADED{number}") for number, load in enumerate(vectors)}
-        epilogue = rewrite(plan.contraction.epilogue, lambda node: names.get(node, node))
+        epilogue = rewrite(contraction.epilogue, lambda node: names.get(node, node))
         known = {SUM.name: sums} | {names[load].name: values for load, values in vectors.items()}
         sums = [
-            block.emitter.value(
+            emitter.value(
                 epilogue,
                 point | LoopPoint({name: values[at] for name, values in known.items()}),
-                block.emitter.holds(plan.contraction.output_guards, point),
+                emitter.holds(contraction.output_guards, point),
             )
             for at, point in enumerate(points)
         ]
-    return block.emitter.words(plan.operator.output.dtype, sums)
+    return emitter.words(contraction.operator.output.dtype, sums)
 
 
 def store_results(

@@ -1,0 +1,193 @@
+"""The analytic model of a kernel of strips. It counts instructions, cache lines and waits for memory."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ....hw_abstraction import LAUNCH_US, WARP_THREADS, blocks_per_sm, register_limit
+from .._demand import Demand, l2_scale
+from .._estimate import Estimate, slowest
+from ..parts._epilogue import epilogue_counts
+
+if TYPE_CHECKING:
+    from ...mapping._access import Access
+    from ...mapping._stencil import Window
+    from ._plan import StripPlan
+
+_LINE_BYTES, _SECTOR_BYTES = 128, 32
+_SCHEDULERS = 4
+_NOTHING = Demand._make([0.0] * len(Demand._fields))
+
+
+def strip_demand(plan: StripPlan) -> Demand:
+    """The fields are those of every kernel, so that one cost model learns from both kinds.
+
+    Bytes are those of a whole block, and instructions those of one warp from its start to its end.
+    """
+    strip, device, image = plan.strip, plan.device, plan.strip.stencil.image
+    counts, warps = epilogue_counts(plan.contraction), plan.threads // WARP_THREADS
+    outputs, loads = strip.rows * strip.columns * strip.lanes, strip.steps * len(strip.read_columns)
+    stores = outputs // strip.store_lanes
+    tap_words = strip.taps * strip.lanes * (strip.rows if strip.is_rolled else 1)
+    stored_lines = _touched_bytes(plan, strip.output, strip.store_lanes, _LINE_BYTES) / _LINE_BYTES
+    return _NOTHING._replace(
+        cycle_us=1e-3 / device.clock_ghz,
+        sm_share=min(plan.blocks / device.sm_count, 1),
+        dram_us=plan.operator.traffic_bytes / device.bandwidth_tb_s / 1e6,
+        l2_scale=l2_scale(device),
+        tiles_per_sm=-(-plan.blocks // device.sm_count),
+        mean_tiles_per_sm=plan.blocks / device.sm_count,
+        resident=plan.resident_blocks,
+        steps=strip.steps,
+        consumer_warps=warps,
+        stages=strip.ahead,
+        unroll=strip.unrolled_steps,
+        instructions=strip.products * strip.lanes,
+        chains=strip.open_rows * strip.columns * strip.lanes,
+        register_vectors=loads,
+        gathers=plan.filter_turns,
+        shared_read_bytes=warps * tap_words * _LINE_BYTES,
+        landing_bytes=warps * loads * _touched_bytes(plan, image, strip.lanes, _LINE_BYTES),
+        l2_bytes=_image_bytes(plan),
+        narrowest_panel_bytes=_run_bytes(plan, image),
+        outputs=outputs,
+        output_bytes=warps * stores * _touched_bytes(plan, strip.output, strip.store_lanes, _SECTOR_BYTES),
+        store_instructions=stores,
+        scattered_sectors=warps * stores * stored_lines,
+        epilogue_instructions=outputs * counts.instructions,
+        epilogue_loads=counts.has_loads,
+        register_headroom=register_limit(device, plan.threads * plan.resident_blocks) - plan.registers,
+        tile_m=strip.rows,
+        tile_n=strip.columns,
+        tile_k=strip.lanes,
+    )
+
+
+def _step_bytes(access: Access, name: str) -> int:
+    return abs(access.offset.coefficients.get(name, 0)) * access.tensor.bits // 8
+
+
+def _run_bytes(plan: StripPlan, access: Access) -> int:
+    """A block reads so many neighbouring bytes at a time."""
+    element_bytes, strip = access.tensor.bits // 8, plan.strip
+    if _step_bytes(access, strip.stencil.lane.name) > element_bytes:
+        return strip.across.position.extent * element_bytes
+    return min(plan.groups.size, strip.stencil.lane.extent) * element_bytes
+
+
+def _touched_bytes(plan: StripPlan, access: Access, lanes: int, unit_bytes: int) -> float:
+    """The size of all the lines, or sectors, that one access of a warp touches."""
+    strip, threads = plan.strip, min(plan.lane_threads, WARP_THREADS)
+    levels = [
+        (_step_bytes(access, strip.stencil.lane.name) * strip.lanes, threads),
+        (_step_bytes(access, strip.across.position.name) * strip.columns or unit_bytes, WARP_THREADS / threads),
+    ]
+    run_bytes, runs = lanes * access.tensor.bits / 8, 1.0
+    for step_bytes, count in sorted(levels):
+        if step_bytes < run_bytes + unit_bytes:
+            run_bytes += (count - 1) * step_bytes
+        else:
+            runs *= count
+    # A run starts at a multiple of its length, so one that divides no unit lies across two now and then.
+    return runs * (run_bytes + unit_bytes - math.gcd(int(run_bytes), unit_bytes))
+
+
+def _image_bytes(plan: StripPlan) -> float:
+    """What one block reads from L2. Its strips lie side by side, and find each other's borders in L1."""
+    strip = plan.strip
+
+    def covered(window: Window, strips: float, side: int, read: int) -> float:
+        return min(strips * read, (strips * side - 1) * window.stride + window.span)
+
+    strips = plan.threads / plan.lane_threads
+    across = min(strips, -(-strip.across.position.extent // strip.columns))
+    pixels = covered(strip.across, across, strip.columns, len(strip.read_columns))
+    pixels *= covered(strip.down, strips / across, strip.rows, len(strip.read_rows))
+    run_bytes = _run_bytes(plan, strip.stencil.image)
+    waste = (run_bytes + _SECTOR_BYTES - math.gcd(run_bytes, _SECTOR_BYTES)) / run_bytes
+    return pixels * strip.steps / len(strip.read_rows) * plan.lane_threads * strip.load_bits / 8 * waste
+
+
+@dataclass(frozen=True)
+class StripCosts:
+    """What each event costs, in cycles unless the name says otherwise. They are counted, and not fitted."""
+
+    launch_us: float = 0.9
+    block_launch: float = 12
+    start: float = 500
+    load_latency: float = 900
+    set_up: float = 90  # This and the next seven are turns of a scheduler.
+    product: float = 1.1
+    load: float = 3
+    widening: float = 1.2
+    filter_turn: float = 6
+    store: float = 6
+    epilogue_instruction: float = 1
+    rolled_row: float = 8
+    long_code_slowdown: float = 0.08  # for each thousand products that are unrolled
+    lone_warp_slowdown: float = 1.6
+    shared_line: float = 0.7
+    loaded_line: float = 1.2
+    stored_line: float = 2
+    l2_byte: float = 0.03
+    output_byte: float = 0.035
+    dram_slowdown: float = 1.0
+    narrow_run_slowdown: float = 0.04
+    epilogue_load: float = 60
+    sharpness: float = 2.5
+
+
+_COSTS = StripCosts()
+
+
+def _issued(d: Demand, c: StripCosts) -> Any:
+    """The turns of its scheduler that one warp takes."""
+    is_rolled = d.unroll < d.steps
+    turns = c.set_up + d.gathers * c.filter_turn + d.instructions * c.product
+    turns += d.register_vectors * (c.load + d.tile_k * c.widening) + is_rolled * d.steps * d.tile_m * c.rolled_row
+    turns += d.store_instructions * c.store + (d.outputs + d.epilogue_instructions) * c.epilogue_instruction
+    return turns * (1 + d.instructions * d.unroll / d.steps / 1000 * c.long_code_slowdown)
+
+
+def strip_latency_us(demand: Demand, costs: StripCosts = _COSTS) -> Any:
+    """This is plain arithmetic, so that a Demand of arrays gives an array."""
+    d, c = demand, costs
+    issued = _issued(d, c)
+    issue = -(-d.tiles_per_sm * d.consumer_warps // _SCHEDULERS) * issued
+    lines = (d.shared_read_bytes * c.shared_line + d.landing_bytes * c.loaded_line) / _LINE_BYTES
+    l1 = d.tiles_per_sm * (lines + d.scattered_sectors * c.stored_line)
+    l2 = d.tiles_per_sm * (d.l2_bytes * c.l2_byte + d.output_bytes * c.output_byte) / d.l2_scale
+    dram = d.dram_us / d.cycle_us * (c.dram_slowdown + c.narrow_run_slowdown * 128 / d.narrowest_panel_bytes)
+
+    # A warp by itself waits for memory whenever it has used up the rows that it loaded ahead.
+    alone = slowest(c.sharpness, issued * c.lone_warp_slowdown, (d.steps / d.stages - 1) * c.load_latency)
+    rounds = -(-d.tiles_per_sm // d.resident)
+    first_load = c.start + c.load_latency
+    chained = rounds * (first_load + alone + d.epilogue_loads * c.epilogue_load) - first_load
+    cycles = first_load + slowest(c.sharpness, chained, issue, l1, l2, dram) + d.tiles_per_sm * c.block_launch
+    return c.launch_us + cycles * d.cycle_us
+
+
+def estimate(plan: StripPlan, registers: int | None = None) -> Estimate:
+    """`registers` is the compiler's count for one thread, where it is known."""
+    d, device = strip_demand(plan), plan.device
+    registers = registers or plan.registers
+    fitting = blocks_per_sm(device, plan.threads, plan.shared_bytes, registers)
+    times_us = {
+        "launch": LAUNCH_US + (_COSTS.start + _COSTS.load_latency) * d.cycle_us,
+        "memory": d.dram_us,
+        "arithmetic": d.tiles_per_sm * d.consumer_warps / _SCHEDULERS * _issued(d, _COSTS) * d.cycle_us,
+    }
+    return Estimate(
+        latency_us=strip_latency_us(d),
+        bound=max(times_us, key=times_us.__getitem__),
+        registers=registers,
+        shared_bytes=plan.shared_bytes,
+        threads=plan.threads,
+        blocks=plan.blocks,
+        blocks_per_sm=fitting,
+        occupancy=min(fitting, d.tiles_per_sm) * plan.threads / device.threads_per_sm,
+        waves=plan.blocks / (max(fitting, 1) * device.sm_count),
+    )
