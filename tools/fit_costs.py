@@ -2,14 +2,15 @@
 
     python tools/fit_costs.py --device h200 RECORDS.db ...
 
-Paste the result into `Costs`, in amos_py/tensorization_phases/cuda/_estimate.py.
+Paste the result into `Costs`, in amos_py/tensorization_phases/cuda/_estimate.py, and into `StripCosts`, in
+strips/_estimate.py beside it.
 """
 
 import argparse
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -21,9 +22,10 @@ from scipy.stats import spearmanr
 
 from amos_py.hw_abstraction._devices import MODELS, Device
 from amos_py.operators import parse_workload
-from amos_py.tensorization_phases import CUDAScheduleGenerator
-from amos_py.tensorization_phases.cuda._demand import Demand, demand_of
+from amos_py.tensorization_phases import CUDAScheduleGenerator, Plan, StripPlan
+from amos_py.tensorization_phases.cuda._demand import Demand
 from amos_py.tensorization_phases.cuda._estimate import Costs, latency_us
+from amos_py.tensorization_phases.cuda.strips._estimate import StripCosts, strip_latency_us
 
 Task = tuple[str, str, str, str]  # workload, dtype, accumulate, out_dtype
 Measurement = tuple[Task, dict[str, Any], int, float]  # with the schedule's generator version
@@ -34,6 +36,11 @@ WHERE latency_source = 'measured' AND latency_us AND workload NOT LIKE 'custom:%
 _SLOWEST_KEPT = 3.0  # beyond this many times a task's best, timing was cut short
 _OFFSET_FORGIVEN = 0.6  # a task's mean error changes no ranking
 _PULL_TO_PRESENT_COSTS = 0.06
+# Each kind of plan has its own costs, and its own formula.
+_MODELS: dict[type, tuple[Any, Any]] = {
+    Plan: (Costs(), latency_us),
+    StripPlan: (StripCosts(), strip_latency_us),
+}
 
 
 def read(path: Path) -> Iterator[Measurement]:
@@ -44,31 +51,37 @@ def read(path: Path) -> Iterator[Measurement]:
             yield (workload, dtype, accumulate, out_dtype), json.loads(schedule), version, measured_us
 
 
+def rows_by_kind(measurements: Iterable[Measurement], device: Device) -> dict[type, list[tuple[float, ...]]]:
+    by_task = defaultdict(list)
+    for task, schedule, version, measured_us in measurements:
+        by_task[task].append((schedule, version, measured_us))
+    rows = defaultdict(list)
+    for number, (task, trials) in enumerate(by_task.items()):
+        generator = CUDAScheduleGenerator(parse_workload(*task), device)
+        best_us = min(measured_us for *_, measured_us in trials)
+        for schedule, version, measured_us in trials:
+            config = generator.stored_config(schedule, version)
+            if config and measured_us < _SLOWEST_KEPT * best_us:
+                demand = generator.features(config)[1:]
+                rows[type(generator.plan(config))].append((number, measured_us, best_us, *demand))
+    return rows
+
+
 class Trials:
-    def __init__(self, measurements: Iterable[Measurement], device: Device) -> None:
-        by_task = defaultdict(list)
-        for task, schedule, version, measured_us in measurements:
-            by_task[task].append((schedule, version, measured_us))
-        rows = []
-        for number, (task, trials) in enumerate(by_task.items()):
-            generator = CUDAScheduleGenerator(parse_workload(*task), device)
-            best_us = min(measured_us for *_, measured_us in trials)
-            for schedule, version, measured_us in trials:
-                config = generator.stored_config(schedule, version)
-                if config and measured_us < _SLOWEST_KEPT * best_us:
-                    rows.append((number, measured_us, best_us, *demand_of(generator.plan(config))))
+    def __init__(self, rows: list[tuple[float, ...]], formula: Callable[[Demand, Any], Any]) -> None:
+        self._formula = formula
         tasks, self.measured_us, best, *columns = np.array(rows, float).T
         self.tasks = np.unique(tasks, return_inverse=True)[1]
         self.demand = Demand(*columns)
         self.weights = best / self.measured_us / np.sqrt(np.bincount(self.tasks)[self.tasks] / 50)
 
-    def errors(self, costs: Costs) -> np.ndarray:
-        errors = np.log(latency_us(self.demand, costs) / self.measured_us)
+    def errors(self, costs: Any) -> np.ndarray:
+        errors = np.log(self._formula(self.demand, costs) / self.measured_us)
         offsets = np.bincount(self.tasks, errors) / np.bincount(self.tasks)
         return (errors - _OFFSET_FORGIVEN * offsets[self.tasks]) * self.weights
 
-    def describe(self, costs: Costs) -> str:
-        predicted_us = latency_us(self.demand, costs)
+    def describe(self, costs: Any) -> str:
+        predicted_us = self._formula(self.demand, costs)
         pairs = [
             (predicted_us[self.tasks == task], self.measured_us[self.tasks == task])
             for task in set(self.tasks)
@@ -83,11 +96,11 @@ class Trials:
         )
 
 
-def fit(trials: Trials) -> Costs:
-    present = asdict(Costs())
+def fit(trials: Trials, costs: Any) -> Any:
+    present = asdict(costs)
 
-    def scaled(logs: np.ndarray) -> Costs:
-        return Costs(*(np.array(list(present.values())) * np.exp(logs)).tolist())
+    def scaled(logs: np.ndarray) -> Any:
+        return type(costs)(*(np.array(list(present.values())) * np.exp(logs)).tolist())
 
     def residuals(logs: np.ndarray) -> np.ndarray:
         return np.concatenate([trials.errors(scaled(logs)), _PULL_TO_PRESENT_COSTS * logs])
@@ -103,10 +116,11 @@ if __name__ == "__main__":
     parser.add_argument("records", type=Path, nargs="+")
     parser.add_argument("--device", choices=MODELS, required=True, help="the card that measured them")
     flags = parser.parse_args()
-    found = Trials(
-        (measurement for path in flags.records for measurement in read(path)), MODELS[flags.device]
-    )
-    fitted = fit(found)
-    print(f"before: {found.describe(Costs())}\nafter: {found.describe(fitted)}")
-    for name, value in asdict(fitted).items():
-        print(f"    {name}: float = {value:.3g}")
+    measurements = (measurement for path in flags.records for measurement in read(path))
+    for kind, rows in rows_by_kind(measurements, MODELS[flags.device]).items():
+        costs, formula = _MODELS[kind]
+        found = Trials(rows, formula)
+        fitted = fit(found, costs)
+        print(f"{type(costs).__name__}\nbefore: {found.describe(costs)}\nafter: {found.describe(fitted)}")
+        for name, value in asdict(fitted).items():
+            print(f"    {name}: float = {value:.3g}")

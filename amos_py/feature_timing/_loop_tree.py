@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core import stage
 from ..space import Config
-from ..tensorization_phases import Axis, OperandPlan, Plan, X86Plan, store_pieces
+from ..tensorization_phases import Axis, OperandPlan, Plan, StripPlan, X86Plan, store_pieces
 from ._extractor import FeatureExtractor
 from ._host_loops import host_loop_paths
 from ._loop_paths import (
@@ -27,6 +27,7 @@ from ._loop_paths import (
     pack_paths,
 )
 from ._planning import staged_plans
+from ._strip_loops import strip_loop_paths
 
 _LEAVES = 6  # two loads, the multiplication, the store and two packing passes; a path's place says which
 
@@ -44,9 +45,11 @@ class LoopTreeExtractor(FeatureExtractor):
             return table
 
 
-def loop_paths(plan: Plan | X86Plan) -> list[Path]:
+def loop_paths(plan: Plan | StripPlan | X86Plan) -> list[Path]:
     if isinstance(plan, X86Plan):
         return host_loop_paths(plan)
+    if isinstance(plan, StripPlan):
+        return strip_loop_paths(plan)
     schedule = plan.schedule
     work = plan.tiles * plan.blocks_per_tile
     grid: Path = [

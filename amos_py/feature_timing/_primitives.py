@@ -69,8 +69,21 @@ class PrimitivesExtractor(FeatureExtractor):
             (True, ("cache_write", tokens["store"][s.store], 0, 0)),
         ]
 
+    def _steps_for_strips(self, s: Any) -> list[tuple[object, _Primitive]]:
+        tokens = self._tokens
+        return [
+            (True, ("tensorize", tokens["intrinsic"][s.intrinsic], tokens["shape"][s.shape], 0)),
+            (True, ("split", 0, s.strip_rows, 0)),
+            (True, ("split", 1, s.strip_columns, 0)),
+            (True, ("bind", s.strip_warps, s.lane_threads, 0)),
+            (True, ("pipeline", s.rows_ahead, 0, 0)),
+            (not s.rolled, ("unroll", 0, 0, 0)),
+        ]
+
     def _steps_for_gpu(self, s: Any) -> list[tuple[object, _Primitive]]:
         tokens = self._tokens
+        if s.mapping.startswith("lanes="):
+            return self._steps_for_strips(s)
         return [
             (s.merge > 1 or s.phases, ("merge", s.merge, s.phases, 0)),
             (True, ("fuse", tokens["mapping"][s.mapping], s.box, s.halo)),

@@ -45,8 +45,10 @@ from .cuda._memory import MAX_ACCESS_BYTES as MAX_ACCESS_BYTES
 from .cuda._memory import PEER_ADDRESS as PEER_ADDRESS
 from .cuda._memory import PREFETCH as PREFETCH
 from .cuda._memory import SHARED_BASE as SHARED_BASE
+from .cuda._memory import WIDE_OFFSET as WIDE_OFFSET
 from .cuda._memory import copy_async as copy_async
 from .cuda._memory import load_global as load_global
+from .cuda._memory import load_global_early as load_global_early
 from .cuda._memory import load_shared as load_shared
 from .cuda._memory import store_global as store_global
 from .cuda._memory import store_global_if as store_global_if

@@ -9,6 +9,7 @@ C_TYPES = {
     "bool": "bool",
     "int32": "int",
     "uint32": "uint",
+    "int64": "int64_t",
     "uint64": "uint64_t",
     "float32": "float",
     "float64": "double",

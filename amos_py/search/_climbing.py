@@ -61,7 +61,10 @@ class Climber:
         self, point: Config, count: int, worth: list[float]
     ) -> Iterator[tuple[ParamGenerator, Config]]:
         if resting := self._space.resting_knobs(point):
-            worth = [each * (knob.name not in resting) for each, (_, knob) in zip(worth, self._movable, strict=True)]
+            worth = [
+                each * (knob.name not in resting)
+                for each, (_, knob) in zip(worth, self._movable, strict=True)
+            ]
             if not any(worth):
                 return
         for at, knob in self._rng.choices(self._movable, worth, k=_DRAWS_PER_MOVE * count):

@@ -75,4 +75,6 @@ def _widened(definition: Definition, knobs: Mapping[str, ParamGenerator]) -> Def
     """A derived variable needs some value at the points of the other spaces too."""
     if not isinstance(definition, Select) or definition.inputs[0] not in knobs:
         return definition
-    return replace(definition, table={**dict.fromkeys(knobs[definition.inputs[0]].choices, 1), **definition.table})
+    return replace(
+        definition, table={**dict.fromkeys(knobs[definition.inputs[0]].choices, 1), **definition.table}
+    )

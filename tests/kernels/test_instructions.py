@@ -11,7 +11,7 @@ from amos_py.runtime._compiler import compile_ptx, compile_source
 from amos_py.runtime._emulator import verify
 
 OPCODES = {"wmma": "wmma.mma", "mma": "mma.sync", "wgmma": "wgmma.mma_async"}
-DAGS = registered_dags()
+DAGS = [dag for dag in registered_dags() if dag.family != "fma"]  # test_strips.py has the others
 
 
 def dense(dag, m, n, k, layout="nt"):

@@ -40,6 +40,8 @@ def effect_of(name: str, parameters: str, body: str, warps: int) -> Effect:
     if len(registers) == 3 and (shape := re.search(r"\.m(\d+)n(\d+)k(\d+)", body)):
         m, n, k = map(int, shape.groups())
         return Effect(tuple(registers), 2 * m * n * k / (warps * WARP_THREADS))
+    if name == "multiply_add":
+        return Effect(tuple(registers), 2 * len(body.splitlines()))  # Each lane has a line.
 
     memory = []
     if name.startswith("tma_"):

@@ -86,7 +86,7 @@ class _GpuReader(StoreReader):
         values = [self._value(argument) for argument in arguments]
         if name == "elect_one":
             return Probed(1, {THREAD_LEVEL: 0}, (self._threads % WARP_THREADS == 0) * 1)
-        if name in ("warp_uniform", "opaque", "peer_address"):
+        if name in ("warp_uniform", "opaque", "wide_offset", "peer_address"):
             return values[0]
         if any(word in name for word in _SYNCHRONISING):
             self._count("synchronise")

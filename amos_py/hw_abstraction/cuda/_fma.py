@@ -55,7 +55,9 @@ class VectorMultiplyAdd(MatrixMultiply):
             )
             for lane in range(lanes)
         )
-        return DeviceFunction("multiply_add", f"{c_type}* c, const {c_type}* a, const {c_type}* b", body, twin)
+        return DeviceFunction(
+            "multiply_add", f"{c_type}* c, const {c_type}* a, const {c_type}* b", body, twin
+        )
 
 
 class FMABaseHwAbsDAG(HardwareAbstractionDAG):

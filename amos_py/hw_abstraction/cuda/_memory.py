@@ -29,9 +29,22 @@ PEER_ADDRESS = DeviceFunction(
     "int32",
 )
 
+# The compiler cannot narrow this offset again. A constant that is added to it becomes part of the load or the store.
+WIDE_OFFSET = DeviceFunction(
+    "wide_offset",
+    "int64_t offset",
+    asm("", ['"+l"(offset)'], pure=True) + "\nreturn offset;",
+    lambda warp, offset: offset,
+    "int64",
+)
+
 
 def _vector(count: int, dtype: str) -> str:
     return f"v{count}.{_PTX_TYPES[dtype]}" if count > 1 else _PTX_TYPES[dtype]
+
+
+def _words(size_bytes: int) -> str:
+    return f"u{8 * size_bytes}" if size_bytes < 4 else _vector(size_bytes // 4, "uint32")
 
 
 @cache
@@ -85,6 +98,28 @@ def load_global(count: int, dtype: str, coherent: bool = False) -> DeviceFunctio
 
 
 @cache
+def load_global_early(size_bytes: int) -> DeviceFunction:
+    """It gives zeros unless `valid`. It is an ordinary load, which the compiler moves past no barrier and no store.
+
+    The compiler puts a read-only load off until just before its use, so few of those are on their way at a time.
+    """
+    count = -(-size_bytes // 4)
+
+    def twin(warp: Warp, into: RegisterPointer, buffer: str, offset: Lanes, valid: Lanes) -> None:
+        where = warp.mask & valid
+        data = np.zeros((len(where), 4 * count), np.uint8)
+        data[where, :size_bytes] = warp.read_global(buffer, warp.active(offset, where), size_bytes, where)
+        set_lane_bytes(into.view(count), data[warp.mask], warp.mask)
+
+    load = f"ld.global.{_words(size_bytes)} {placeholders(0, count)}, [%{count}];"
+    text = f"{{ .reg .pred p; setp.ne.b32 p, %{count + 1}, 0; @p {load} }}"
+    body = "".join(f"into[{index}] = 0; " for index in range(count)).strip() + "\n"
+    body += asm(text, operands("into", count, "uint32", "+"), ['"l"(buffer + offset)', '"r"((int)valid)'])
+    parameters = "uint* into, const uchar* buffer, int64_t offset, bool valid"
+    return DeviceFunction(f"load_global_early_{size_bytes}_bytes", parameters, body, twin)
+
+
+@cache
 def store_global(count: int, dtype: str, size_bytes: int = 0) -> DeviceFunction:
     """`size_bytes` of 1 or 2 stores only the low end of a single register."""
     size = size_bytes or count * _REGISTER_BYTES[dtype]
@@ -100,16 +135,17 @@ def store_global(count: int, dtype: str, size_bytes: int = 0) -> DeviceFunction:
 
 
 @cache
-def store_global_if(count: int, size_bytes: int) -> DeviceFunction:
-    """It stores the first bytes of so many words where `valid` holds, with no branch."""
+def store_global_if(size_bytes: int) -> DeviceFunction:
+    """It stores so many bytes of some words where `valid` holds, with no branch."""
+    count = -(-size_bytes // 4)
 
     def twin(warp: Warp, buffer: str, offset: Lanes, values: RegisterPointer, valid: Lanes) -> None:
         running, warp.mask = warp.mask, warp.mask & valid
-        store_global(count, "uint32", size_bytes % 4).twin(warp, buffer, offset, values)
+        if warp.mask.any():
+            store_global(count, "uint32", size_bytes % 4).twin(warp, buffer, offset, values)
         warp.mask = running
 
-    kind = f"u{8 * size_bytes}" if size_bytes < 4 else _vector(count, "uint32")
-    store = f"st.global.{kind} [%0], {placeholders(2, count) if count > 1 else '%2'};"
+    store = f"st.global.{_words(size_bytes)} [%0], {placeholders(2, count) if count > 1 else '%2'};"
     inputs = ['"l"(buffer + offset)', '"r"((int)valid)', *operands("values", count, "uint32")]
     body = asm(f"{{ .reg .pred p; setp.ne.b32 p, %1, 0; @p {store} }}", (), inputs)
     parameters = "uchar* buffer, int64_t offset, const uint* values, bool valid"

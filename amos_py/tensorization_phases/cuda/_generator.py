@@ -115,6 +115,8 @@ def _planners(
         planners.append(Planner(operator, device, matrices, on_tiles, pairs))
     for mapping in mappings:
         if mapping.lanes and (stencil := stencil_of(contraction_of(operator))):
-            wise = [found for found in intrinsics if (found.dag.name, found.shape_name, mapping.name) in pairs]
+            wise = [
+                found for found in intrinsics if (found.dag.name, found.shape_name, mapping.name) in pairs
+            ]
             planners.append(StripPlanner(stencil, device, wise, mapping))
     return planners

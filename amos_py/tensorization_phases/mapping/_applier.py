@@ -25,12 +25,12 @@ class VirtualMapping:
     i: tuple[str, ...]
     j: tuple[str, ...]
     k: tuple[str, ...]
-    lanes: str = ""  # a lane-wise instruction takes this loop, which both operands read, and no other
+    lanes: tuple[str, ...] = ()  # A lane-wise instruction takes a loop that both operands read, and no other.
 
     @property
     def name(self) -> str:
         if self.lanes:
-            return f"lanes={self.lanes}"
+            return f"lanes={','.join(self.lanes)}"
         return " ".join(f"{axis}={','.join(getattr(self, axis)) or '-'}" for axis in "ijk")
 
 

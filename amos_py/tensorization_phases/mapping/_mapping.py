@@ -170,14 +170,20 @@ class MappingGenerator:
             for mapping in self._virtual.mappings()
             for name, loops in tiles.items()
         )
-        return [mapping for mapping in concrete if not self._strict or mapping.fills_a_tile] + self._on_lanes()
+        return [
+            mapping for mapping in concrete if not self._strict or mapping.fills_a_tile
+        ] + self._on_lanes()
 
     def _on_lanes(self) -> list[ConcreteMapping]:
         """AMOS's rule has no such mapping. A vector is never padded, so its lanes must divide the loop."""
         wise = list(filter(is_lane_wise, self._intrinsics))
-        if not wise or self._virtual.rule != "all" or not (stencil := stencil_of(contraction_of(self._operator))):
+        if (
+            not wise
+            or self._virtual.rule != "all"
+            or not (stencil := stencil_of(contraction_of(self._operator)))
+        ):
             return []
-        mapping = VirtualMapping((), (), (), stencil.lane.name)
+        mapping = VirtualMapping((), (), (), (stencil.lane.name,))
         return [
             ConcreteMapping(mapping, each.name, (1, 1, 1), self._applier)
             for each in reversed(wise)

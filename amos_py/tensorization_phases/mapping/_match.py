@@ -112,7 +112,9 @@ def match(operator: Operator, device: Machine, wanted: str | None = None) -> lis
             raise InputError(
                 f"{wanted} serves only depthwise convolutions, and {operator.name} is none; leave --intrinsic out"
             )
-        fitting, offered = ([found for found in each if not is_lane_wise(found)] for each in (fitting, offered))
+        fitting, offered = (
+            [found for found in each if not is_lane_wise(found)] for each in (fitting, offered)
+        )
     usable = [found for found in fitting if found in offered]
     what = f"{operator.dtype} with {operator.accumulate} sums"
     if not usable:

@@ -19,7 +19,7 @@ class Window:
     stride: int
     dilation: int  # It is positive. The taps of a window that is reversed are counted from the last.
     is_reversed: bool = False
-    axis: int | None = None  # its place among the image's axes
+    axis: int = -1  # its place among the image's axes, if it has one
 
     @property
     def span(self) -> int:
@@ -77,7 +77,9 @@ def _stencil(contraction: Contraction, image: Expr, weights: Expr) -> Stencil | 
     if not lanes:
         return None
     lane = min(lanes, key=lambda loop: abs(steps[loop.name]))
-    return Stencil(contraction, access, indices, weights, lane, (_NO_WINDOW, *windows)[-max(len(windows), 2) :])
+    return Stencil(
+        contraction, access, indices, weights, lane, (_NO_WINDOW, *windows)[-max(len(windows), 2) :]
+    )
 
 
 def _windows(contraction: Contraction, indices: tuple[Affine, ...], filter_names: set[str]) -> list[Window]:

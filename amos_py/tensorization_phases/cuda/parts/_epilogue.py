@@ -123,7 +123,9 @@ def prefetch_epilogue(block: Block, work: WorkItem) -> None:
                 fetch(access, output_point(block, work, *(place[::-1] if transposed else place)))
 
 
-def _load_vectors(builder: KernelBuilder, contraction: Contraction, along: Axis, points: Sequence[LoopPoint]) -> dict[Load, list[Number]]:
+def _load_vectors(
+    builder: KernelBuilder, contraction: Contraction, along: Axis, points: Sequence[LoopPoint]
+) -> dict[Load, list[Number]]:
     """The epilogue's elements at neighbouring points of the tile, for each tensor that holds them side by side."""
     found: dict[Load, list[Number]] = {}
     for load, access in epilogue_accesses(contraction).items():
@@ -155,7 +157,11 @@ def result_words(
 
 
 def finished_words(
-    emitter: ExpressionEmitter, contraction: Contraction, along: Axis, points: Sequence[LoopPoint], sums: Sequence[Number]
+    emitter: ExpressionEmitter,
+    contraction: Contraction,
+    along: Axis,
+    points: Sequence[LoopPoint],
+    sums: Sequence[Number],
 ) -> list[Index]:
     """The outputs at points that are neighbours on that axis, packed into words."""
     if contraction.epilogue != SUM:

@@ -82,7 +82,10 @@ def _touched_bytes(plan: StripPlan, access: Access, lanes: int, unit_bytes: int)
     strip, threads = plan.strip, min(plan.lane_threads, WARP_THREADS)
     levels = [
         (_step_bytes(access, strip.stencil.lane.name) * strip.lanes, threads),
-        (_step_bytes(access, strip.across.position.name) * strip.columns or unit_bytes, WARP_THREADS / threads),
+        (
+            _step_bytes(access, strip.across.position.name) * strip.columns or unit_bytes,
+            WARP_THREADS / threads,
+        ),
     ]
     run_bytes, runs = lanes * access.tensor.bits / 8, 1.0
     for step_bytes, count in sorted(levels):
@@ -146,7 +149,9 @@ def _issued(d: Demand, c: StripCosts) -> Any:
     """The turns of its scheduler that one warp takes."""
     is_rolled = d.unroll < d.steps
     turns = c.set_up + d.gathers * c.filter_turn + d.instructions * c.product
-    turns += d.register_vectors * (c.load + d.tile_k * c.widening) + is_rolled * d.steps * d.tile_m * c.rolled_row
+    turns += (
+        d.register_vectors * (c.load + d.tile_k * c.widening) + is_rolled * d.steps * d.tile_m * c.rolled_row
+    )
     turns += d.store_instructions * c.store + (d.outputs + d.epilogue_instructions) * c.epilogue_instruction
     return turns * (1 + d.instructions * d.unroll / d.steps / 1000 * c.long_code_slowdown)
 

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from itertools import product
 from typing import TYPE_CHECKING
 
 from ....hw_abstraction import (
     PREFETCH,
     SHARED_BASE,
     SYNC_THREADS,
+    WIDE_OFFSET,
     ElementwiseMemoryAbstraction,
-    load_global,
+    load_global_early,
     load_shared,
     round_words_to_tf32,
     store_global_if,
     store_shared,
 )
-from ....ir import Condition, Index, KernelBuilder, Lowered, all_of, below, equal, minimum, variables
+from ....ir import Condition, Index, KernelBuilder, Lowered, all_of, below, equal, minimum, select, variables
 from ...mapping._access import access_of
-from .._block import Chunk, spread
 from .._points import ExpressionEmitter, LoopPoint, digits, in_bytes, locate
 from ..parts._epilogue import epilogue_accesses, finished_words
 from ._plan import WORD_BYTES, lane_axis
@@ -39,7 +39,7 @@ def lower(plan: StripPlan) -> Lowered:
     sums.prefetch_epilogue()
     filters.share()
     (_rolled if plan.strip.is_rolled else _unrolled)(thread, filters, image, sums)
-    regions = {"filters": range(plan.shared_bytes)}
+    regions = {"filters": range(plan.filter_bytes), "spare": range(plan.filter_bytes, plan.shared_bytes)}
     return Lowered((builder.finish(regions, resident_blocks=plan.resident_blocks),), ())
 
 
@@ -102,7 +102,7 @@ class _Thread:
     def readers(self, step: Index) -> list[tuple[int, Index, Condition]]:
         """The rows of outputs that may read a step's row, each with its row of the filter and whether it does."""
         strip, down = self.strip, self.strip.down
-        found = []
+        found: list[tuple[int, Index, Condition]] = []
         for row in range(strip.rows):
             distance = self.place(step)[1] - row * down.stride
             reads = all_of(distance >= 0, distance < down.span)
@@ -113,6 +113,9 @@ class _Thread:
                 filter_row = step // len(strip.read_rows) * down.tap.extent + distance // down.dilation
                 found.append((row, filter_row, reads))
         return found
+
+    def wide(self, offset_bytes: Index) -> Index:
+        return self.builder.let("start", self.builder.value(WIDE_OFFSET, offset_bytes))
 
     def round_operands(self, words: Registers, first: Index, count: int) -> None:
         if self.plan.operator.dtype == "tf32":
@@ -126,21 +129,28 @@ class _Filters:
         self._thread = thread
         plan, builder, stencil = thread.plan, thread.builder, thread.stencil
         self._shared = builder.let("shared", builder.value(SHARED_BASE))
+        threads = plan.turn_lanes * plan.turn_taps
+        self._is_loader = builder.let("is_loader", builder.thread < threads)
+        loader = builder.let("loader", minimum(builder.thread, threads - 1))
+        own_lane, own_tap = (
+            builder.let("own", part) for part in digits(loader, [plan.turn_lanes, plan.turn_taps])
+        )
+        self._own = builder.let("own", self._shared + own_tap * plan.tap_pitch_bytes + own_lane * WORD_BYTES)
         self._values = builder.registers("filter_values", plan.filter_turns, thread.sum_type)
-        with self._spread() as chunk:
-            taps = digits(chunk.piece, [window.tap.extent for window in stencil.windows])
-            point = locate(builder, plan.groups, thread.group, chunk.line) | LoopPoint(
+        self._turns: list[tuple[int, Condition]] = []  # how far from its own place each one goes, and whether
+        lanes, taps = plan.groups.size, plan.strip.taps
+        for lane, tap in product(range(0, lanes, plan.turn_lanes), range(0, taps, plan.turn_taps)):
+            places = digits(own_tap + tap, [window.tap.extent for window in stencil.windows])
+            point = locate(builder, plan.groups, thread.group, own_lane + lane) | LoopPoint(
                 {
-                    window.tap.name: window.tap.extent - 1 - tap if window.is_reversed else tap
-                    for window, tap in zip(stencil.windows, taps, strict=True)
+                    window.tap.name: window.tap.extent - 1 - place if window.is_reversed else place
+                    for window, place in zip(stencil.windows, places, strict=True)
                 }
             )
-            value = thread.emitter.value(stencil.filter, point, chunk.exists)
-            builder.store(self._values, chunk.turn, self._as_operand(value))
-
-    def _spread(self) -> AbstractContextManager[Chunk]:
-        plan, builder = self._thread.plan, self._thread.builder
-        return spread(builder, builder.thread, plan.filter_threads, plan.groups.size, plan.strip.taps)
+            exists = all_of(own_lane + lane < lanes, own_tap + tap < taps)
+            value = thread.emitter.value(stencil.filter, point, exists)
+            builder.store(self._values, len(self._turns), self._as_operand(value))
+            self._turns.append((tap * plan.tap_pitch_bytes + lane * WORD_BYTES, exists))
 
     def _as_operand(self, value: Number) -> Number:
         """A value that was computed, or that has another type, is rounded as it would be for a Tensor Core."""
@@ -155,9 +165,12 @@ class _Filters:
 
     def share(self) -> None:
         plan, builder = self._thread.plan, self._thread.builder
-        with self._spread() as chunk, builder.when(all_of(chunk.exists, builder.thread < plan.filter_threads)):
-            address = self._shared + chunk.piece * plan.tap_pitch_bytes + chunk.line * WORD_BYTES
-            builder.call(store_shared(1, self._thread.sum_type), address, self._values.at(chunk.turn))
+        builder.call(SYNC_THREADS, 0, plan.threads)  # Or the compiler would wait for the filters first.
+        # A thread with nothing to store has a spare word. Behind a branch, the compiler would put off the loads.
+        spare = builder.let("spare", self._shared + plan.filter_bytes + builder.thread * WORD_BYTES)
+        for turn, (offset_bytes, exists) in enumerate(self._turns):
+            address = select(all_of(self._is_loader, exists), self._own + offset_bytes, spare)
+            builder.call(store_shared(1, self._thread.sum_type), address, self._values.at(turn))
         builder.call(SYNC_THREADS, 0, plan.threads)
 
     def row(self, filter_row: Index) -> Registers:
@@ -185,7 +198,7 @@ class _Image:
         values = dict.fromkeys(stencil.contraction.extents, 0) | (thread.lane(0) | thread.pixel(0, 0)).values
         values |= {window.tap.name: window.tap.extent - 1 for window in stencil.windows if window.is_reversed}
         self._corner = [builder.let("corner", index.evaluate(values)) for index in stencil.indices]
-        self._start = builder.let("start", self._offset(self._corner))
+        self._start = thread.wide(in_bytes(self._offset(self._corner), self._tensor.bits))
 
     def _offset(self, indices: Sequence[Index]) -> Index:
         return sum(index * stride for index, stride in zip(indices, self._tensor.strides, strict=True))
@@ -193,21 +206,24 @@ class _Image:
     def load(self, step: Index, slot: int) -> None:
         strip, builder, tensor = self._thread.strip, self._thread.builder, self._tensor
         taps, row = self._thread.place(step)
-        outer = [tap * window.dilation for tap, window in zip(taps, strip.planes, strict=True)]
+        moves = {window.axis: tap * window.dilation for tap, window in zip(taps, strip.planes, strict=True)}
+        shifts = [(moves | {strip.down.axis: row}).get(axis, 0) for axis in range(len(tensor.shape))]
+        start = self._start + in_bytes(self._offset(shifts), tensor.bits)
+        start = self._thread.wide(start) if strip.is_rolled else start
+
+        def is_inside(axis: int, shift: Index) -> Condition:
+            index = self._corner[axis] + shift
+            return all_of(index >= 0, index < tensor.shape[axis])
+
+        across = strip.across.axis
+        others = (is_inside(axis, shift) for axis, shift in enumerate(shifts) if axis != across)
+        has_row = builder.let("has_row", all_of(step < strip.steps, *others))
+        function = load_global_early(strip.load_bits // 8)
         for at, column in enumerate(strip.read_columns):
-            moves = dict(zip((each.axis for each in strip.stencil.windows), (*outer, row, column), strict=True))
-            shifts = [moves.get(axis, 0) for axis in range(len(tensor.shape))]
-            inside = [
-                all_of(corner + shift >= 0, corner + shift < size)
-                for corner, shift, size in zip(self._corner, shifts, tensor.shape, strict=True)
-            ]
-            valid, offset = all_of(step < strip.steps, *inside), self._start + self._offset(shifts)
-            first = slot * self._row_words + at * strip.load_words
-            if strip.load_bits < 32:
-                builder.store(self._ring, first, self._memory.load_bits(builder, tensor.name, offset, valid))
-            else:
-                function, pointer = load_global(strip.load_words, "uint32"), builder.pointer(tensor.name)
-                builder.call(function, self._ring.at(first), pointer, in_bytes(offset, tensor.bits), valid)
+            into = self._ring.at(slot * self._row_words + at * strip.load_words)
+            offset = start + in_bytes(column * tensor.strides[across], tensor.bits)
+            valid = all_of(has_row, is_inside(across, column))
+            builder.call(function, into, builder.pointer(tensor.name), offset, valid)
 
     def advance(self, step: Index, slot: int) -> Registers:
         """Widen the step's row, and start the load that takes its place."""
@@ -231,6 +247,8 @@ class _Sums:
         self._registers = thread.builder.registers("sums", count, thread.sum_type)
         self._multiply_add = strip.intrinsic.multiply.function((False, False))
         strip.intrinsic.fill.emit(thread.builder, self._registers, count)
+        corner = thread.emitter.address(strip.output, thread.lane(0) | thread.pixel(0, 0))[0]
+        self._start = thread.wide(in_bytes(corner, strip.output.tensor.bits))
 
     def add(self, row: int, pixels: Registers, taps: Registers) -> None:
         strip, across, lanes = self._thread.strip, self._thread.strip.across, self._thread.strip.lanes
@@ -238,7 +256,9 @@ class _Sums:
             for column in range(strip.columns):
                 pixel = strip.read_columns.index(column * across.stride + tap * across.dilation)
                 sums = self._registers.at((row * strip.columns + column) * lanes)
-                self._thread.builder.call(self._multiply_add, sums, pixels.at(pixel * lanes), taps.at(tap * lanes))
+                self._thread.builder.call(
+                    self._multiply_add, sums, pixels.at(pixel * lanes), taps.at(tap * lanes)
+                )
 
     def prefetch_epilogue(self) -> None:
         """Fetch what all the strip's outputs share, such as a bias."""
@@ -248,16 +268,18 @@ class _Sums:
             if not variables(load) & moving:
                 offset, valid = thread.emitter.address(access, thread.lane(0))
                 with builder.when(valid):
-                    builder.call(PREFETCH, builder.pointer(load.tensor.name), in_bytes(offset, load.tensor.bits))
+                    builder.call(
+                        PREFETCH, builder.pointer(load.tensor.name), in_bytes(offset, load.tensor.bits)
+                    )
 
     def store(self, row: Index) -> None:
         thread, strip, builder = self._thread, self._thread.strip, self._thread.builder
         contraction, lanes = thread.plan.contraction, strip.lanes
         access, vector = strip.output, strip.store_lanes
         bits, along = access.tensor.bits, lane_axis(thread.stencil, lanes)
-        count = -(-vector * bits // 32)
+        count, steps = -(-vector * bits // 32), access.offset.coefficients
         # Behind a branch, the compiler would put off all the arithmetic that leads to the store.
-        function = store_global_if(count, vector * bits // 8)
+        function = store_global_if(vector * bits // 8)
         with builder.loop("column", strip.columns) as column:
             pixel = thread.pixel(row, column)
             points = [thread.lane(lane) | pixel for lane in range(lanes)]
@@ -268,6 +290,13 @@ class _Sums:
                 held = builder.registers("results", count, "uint32")
                 for at in range(count):
                     builder.store(held, at, words[first * bits // 32 + at] >> first * bits % 32)
-                offset, valid = thread.emitter.address(access, points[first])
-                pointer, valid = builder.pointer(access.tensor.name), all_of(thread.has_strip, valid)
-                builder.call(function, pointer, in_bytes(offset, bits), held.at(0), valid)
+                moves = (
+                    (strip.down.position, row),
+                    (strip.across.position, column),
+                    (thread.stencil.lane, first),
+                )
+                offset = self._start + sum(
+                    in_bytes(move * steps.get(loop.name, 0), bits) for loop, move in moves
+                )
+                valid = all_of(thread.has_strip, points[first].valid)
+                builder.call(function, builder.pointer(access.tensor.name), offset, held.at(0), valid)

@@ -23,7 +23,7 @@ _BASE_REGISTERS = 26  # addresses, and the epilogue's temporaries
 _MOST_UNROLLED_PRODUCTS = 4096  # Longer code outgrows the instruction cache, and compiles slowly.
 _MOST_UNROLLED_LOADS = 256
 _MOST_FILTER_TURNS = 64
-_PRODUCTS_PER_EMULATED_STEP = 16
+_PRODUCTS_PER_EMULATED_STEP = 4
 
 
 def lane_axis(stencil: Stencil, lanes: int) -> Axis:
@@ -77,7 +77,9 @@ class Strip:
         output = access_of(stencil.contraction.output, stencil.contraction.extents)
         assert output is not None
         self.output = output
-        self.store_lanes = min(self.lanes, 8 * MAX_ACCESS_BYTES // output.tensor.bits)  # these go in one store
+        self.store_lanes = min(
+            self.lanes, 8 * MAX_ACCESS_BYTES // output.tensor.bits
+        )  # these go in one store
         if not is_vector(output, lane_axis(stencil, self.lanes), self.store_lanes):
             self.store_lanes = 1
 
@@ -101,12 +103,14 @@ class StripPlan:
         self.steps = strip.products // _PRODUCTS_PER_EMULATED_STEP
 
         # A thread that keeps its tap from turn to turn has little to compute for each address.
-        self.filter_threads = self.threads // strip.taps * strip.taps or self.threads
-        self.filter_turns = -(-self.groups.size * strip.taps // self.filter_threads)
+        self.turn_taps = min(strip.taps, self.threads)
+        self.turn_lanes = min(self.threads // self.turn_taps, self.groups.size)
+        self.filter_turns = -(-strip.taps // self.turn_taps) * -(-self.groups.size // self.turn_lanes)
         require(self.filter_turns <= _MOST_FILTER_TURNS, "too few threads load the filters")
         # The padding spreads a lane's taps over the banks, and keeps each vector aligned.
         self.tap_pitch_bytes = (self.groups.size + min(strip.lanes, 4)) * WORD_BYTES
-        self.shared_bytes = strip.taps * self.tap_pitch_bytes
+        self.filter_bytes = strip.taps * self.tap_pitch_bytes
+        self.shared_bytes = self.filter_bytes + self.threads * WORD_BYTES
         self.registers = strip.registers
         self.blocks_per_sm = blocks_per_sm(device, self.threads, self.shared_bytes, self.registers)
         require(self.blocks_per_sm, "the block needs more shared memory or registers than an SM has")

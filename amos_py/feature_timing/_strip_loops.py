@@ -1,0 +1,43 @@
+"""The loop tree of a kernel of strips. Its leaves stand where a kernel of tiles has the like of them."""
+
+from ..tensorization_phases import StripPlan
+from ._loop_paths import BLOCK, MIXED, REDUCE, SERIAL, SPATIAL, TENSORIZED, THREAD, UNROLLED, VECTOR, Path
+
+
+def strip_loop_paths(plan: StripPlan) -> list[Path]:
+    strip = plan.strip
+    thread: Path = [
+        (BLOCK, SPATIAL, plan.blocks, 1, 1, 0, 0),
+        (THREAD, SPATIAL, plan.threads // plan.lane_threads, 1, 2, 0, 0),
+        (THREAD, SPATIAL, plan.lane_threads, 0, 2, 0, 0),
+    ]
+    binding = SERIAL if strip.is_rolled else UNROLLED
+    rows, columns = ((UNROLLED, SPATIAL, side, 0, 3, 0, 0) for side in (strip.rows, strip.columns))
+    return [
+        [
+            *thread,
+            (binding, MIXED, strip.steps, 1, 3, strip.ahead, 0),
+            (UNROLLED, MIXED, len(strip.read_columns), 1, 3, 0, 0),
+            (VECTOR, SPATIAL, strip.lanes, 0, 4, 0, 0),
+        ],
+        [*thread, (UNROLLED, MIXED, plan.filter_turns, 1, 3, 0, 0)],
+        [
+            *thread,
+            (
+                binding,
+                REDUCE,
+                strip.taps // strip.across.tap.extent,
+                len(strip.planes) > 0,
+                0,
+                strip.ahead,
+                0,
+            ),
+            rows,
+            (UNROLLED, REDUCE, strip.across.tap.extent, 0, 0, 0, 0),
+            columns,
+            (TENSORIZED, SPATIAL, strip.lanes, 0, 4, 0, 0),
+        ],
+        [*thread, rows, columns, (VECTOR, SPATIAL, strip.store_lanes, 0, 4, 0, 0)],
+        [],
+        [],
+    ]
