@@ -52,9 +52,9 @@ def test_random_schedules_are_right(case):
 )
 def test_each_shape_is_emitted_and_computes(dag, shape):
     knobs = {"intrinsic": dag.name, "shape": "x".join(map(str, shape)), "strip_columns": 2, "lane_threads": 2}
-    plan = plainest_plan(DEPTHWISE + ",epilogue=bias", dag.dtype, MODELS["t4"], **knobs)
+    plan = plainest_plan(DEPTHWISE + ",epilogue=bias", dag.dtype, MODELS["a100"], **knobs)
     opcode = "mad.lo.s32" if dag.dtype == "int8" else "fma.rn.f32"
-    assert compile_ptx(plan.build().source, "sm_75").count(opcode) >= 2 * 9 * shape[1]
+    assert compile_ptx(plan.build().source, "sm_80").count(opcode) >= 2 * 9 * shape[1]
     assert verify(plan) is None
 
 

@@ -61,7 +61,10 @@ class VectorMultiplyAdd(MatrixMultiply):
 
 
 class FMABaseHwAbsDAG(HardwareAbstractionDAG):
-    """Ordinary loads and stores serve it, so it has no abstractions of its own for them."""
+    """Ordinary loads and stores serve it, so it has no abstractions of its own for them.
+
+    A variant keeps to the cards whose Tensor Cores have its type, so that a card has the same types for all operators.
+    """
 
     family = "fma"
     capabilities = range(70, NEWEST_CAPABILITY)

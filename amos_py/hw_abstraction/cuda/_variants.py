@@ -127,13 +127,16 @@ class FMAFp16Fp32(FMABaseHwAbsDAG):
 
 class FMABf16Fp32(FMAFp16Fp32):
     name, dtype = "fma_bf16_fp32", "bf16"
+    capabilities = _SINCE_AMPERE
 
 
 class FMATf32Fp32(FMABaseHwAbsDAG):
     name, dtype, accumulate = "fma_tf32_fp32", "tf32", "fp32"
     shapes = ((1, 1, 1), (1, 2, 1), (1, 4, 1))
+    capabilities = _SINCE_AMPERE
 
 
 class FMAInt8Int32(FMABaseHwAbsDAG):
     name, dtype, accumulate = "fma_int8_int32", "int8", "int32"
     shapes = ((1, 1, 1), (1, 4, 1), (1, 8, 1))
+    capabilities = range(72, NEWEST_CAPABILITY)

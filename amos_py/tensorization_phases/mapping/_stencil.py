@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...ir import Affine, Expr, Loop, as_affine, loads, variables
+from ...ir import Affine, Expr, Loop, as_affine, loads, stored_as, variables
 from ._access import Access, access_of
 from ._contraction import Contraction
 
@@ -65,7 +65,7 @@ def stencil_of(contraction: Contraction) -> Stencil | None:
 
 def _stencil(contraction: Contraction, image: Expr, weights: Expr) -> Stencil | None:
     access = access_of(image, contraction.extents)
-    if access is None or not access.is_box or access.tensor.dtype != contraction.operator.dtype:
+    if access is None or not access.is_box or access.tensor.dtype != stored_as(contraction.operator.dtype):
         return None
     indices = tuple(filter(None, map(as_affine, loads(image)[0].indices)))
     windows = _windows(contraction, indices, variables(weights))

@@ -156,7 +156,7 @@ class _Filters:
         """A value that was computed, or that has another type, is rounded as it would be for a Tensor Core."""
         thread, dtype = self._thread, self._thread.plan.operator.dtype
         access = access_of(thread.stencil.filter, thread.plan.contraction.extents)
-        if access and access.tensor.dtype == dtype != "tf32":
+        if access and access.tensor.dtype == dtype:
             return value
         word = thread.builder.registers("word", 1, "uint32")
         thread.builder.store(word, 0, thread.emitter.words(dtype, [value])[0])
