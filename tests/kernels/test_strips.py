@@ -17,7 +17,7 @@ from amos_py.hw_abstraction._devices import MODELS
 from amos_py.operators import from_te, parse_workload
 from amos_py.runtime._compiler import compile_ptx, compile_source, nvrtc_available
 from amos_py.runtime._emulator import emulate, verify
-from amos_py.tensorization_phases import CUDAScheduleGenerator, StripPlan, list_mappings
+from amos_py.tensorization_phases import DEPENDENT_LAUNCHES, CUDAScheduleGenerator, StripPlan, list_mappings
 from amos_py.tuning import find_analytic_picks
 
 DEPTHWISE = "depthwise_conv2d:n=2,c=16,h=7,w=9,r=3,s=3,pad=1"
@@ -67,6 +67,15 @@ def test_outputs_of_other_widths(shape, out_dtype):
 def test_a_filter_with_more_taps_than_threads():
     plan = plainest_plan("depthwise_conv2d:n=1,c=4,h=7,w=7,r=7,s=7,pad=1", intrinsic=FMA, lane_threads=4)
     assert plan.threads < plan.strip.taps and verify(plan) is None
+
+
+@pytest.mark.parametrize("rolled", [0, 1])
+@pytest.mark.parametrize("launch", DEPENDENT_LAUNCHES, ids=lambda launch: launch.signal)
+def test_a_dependent_launch_waits_and_signals_once(launch, rolled):
+    plan = plainest_plan(DEPTHWISE + ",epilogue=bias", intrinsic=FMA, rolled=rolled).launched(launch)
+    program = plan.build()
+    assert program.launches[0].is_dependent and program.source.count("let_next_kernel_start();") == 1
+    assert verify(plan) is None
 
 
 def test_offsets_past_32_bits():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from ....hw_abstraction import MAX_ACCESS_BYTES, MAX_THREAD_REGISTERS, WARP_THRE
 from ...mapping._access import access_of, is_vector
 from ...mapping._applier import require
 from ...mapping._axis import Axis, Span, axis_of
+from ..parts._launch import OrdinaryLaunch
 from ._estimate import estimate
 
 if TYPE_CHECKING:
@@ -88,6 +90,7 @@ class StripPlan:
     """A block has some neighbouring lanes, whose filters it keeps in shared memory, and some neighbouring strips."""
 
     team_blocks = team_tiles = 1
+    launch = OrdinaryLaunch()
 
     def __init__(self, device: Device, schedule: Any, mapping: VirtualMapping, strip: Strip) -> None:
         self.device, self.schedule, self.mapping, self.strip = device, schedule, mapping, strip
@@ -115,6 +118,12 @@ class StripPlan:
         self.blocks_per_sm = blocks_per_sm(device, self.threads, self.shared_bytes, self.registers)
         require(self.blocks_per_sm, "the block needs more shared memory or registers than an SM has")
         self.resident_blocks = min(self.blocks_per_sm, -(-self.blocks // device.sm_count))
+
+    def launched(self, launch: OrdinaryLaunch) -> StripPlan:
+        """The same kernel, which follows the one before it in that way."""
+        plan = copy.copy(self)
+        plan.launch = launch
+        return plan
 
     def lower(self) -> Lowered:
         from ._kernel import lower
