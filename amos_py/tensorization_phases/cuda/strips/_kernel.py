@@ -18,7 +18,19 @@ from ....hw_abstraction import (
     store_global_if,
     store_shared,
 )
-from ....ir import Condition, Index, KernelBuilder, Lowered, all_of, below, equal, minimum, select, variables
+from ....ir import (
+    Condition,
+    Index,
+    KernelBuilder,
+    Lowered,
+    all_of,
+    below,
+    equal,
+    minimum,
+    select,
+    stored_as,
+    variables,
+)
 from ...mapping._access import access_of
 from .._points import ExpressionEmitter, LoopPoint, digits, in_bytes, locate
 from ..parts._epilogue import epilogue_accesses, finished_words
@@ -163,9 +175,9 @@ class _Filters:
         if access and access.tensor.dtype == dtype:
             return value
         word = thread.builder.registers("word", 1, "uint32")
-        thread.builder.store(word, 0, thread.emitter.words(dtype, [value])[0])
+        thread.builder.store(word, 0, thread.emitter.words(stored_as(dtype), [value])[0])
         thread.round_operands(word, 0, 1)
-        return ElementwiseMemoryAbstraction(dtype).value(thread.builder, word[0])
+        return ElementwiseMemoryAbstraction(stored_as(dtype)).value(thread.builder, word[0])
 
     def share(self) -> None:
         plan, builder = self._thread.plan, self._thread.builder
