@@ -10,6 +10,7 @@ C_TYPES = {
     "handle": "uchar*",
     "int32": "int",
     "uint32": "uint",
+    "int64": "int64_t",
     "uint64": "uint64_t",
     "float32": "float",
     "float64": "double",
