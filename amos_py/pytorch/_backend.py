@@ -183,7 +183,8 @@ def _is_worth_packing_once(match: LayerMatch) -> bool:
     if not (weights.is_cuda and is_constant(match.operands[1])) or has_symbolic_sizes(match):
         return False
     row_lengths = weights.shape[1:2] if match.recipe.window else weights.shape[-2:]
-    return any(length * weights.element_size() % ALIGNMENT_BYTES for length in row_lengths)
+    # Rows of one element are a depthwise filter's, which the CUDA cores read in place.
+    return any(length > 1 and length * weights.element_size() % ALIGNMENT_BYTES for length in row_lengths)
 
 
 def _kernel_for(

@@ -5,6 +5,8 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
+
 from ..core import progress_bar
 from ..importers import RESHAPES, LayerMatch
 from ..runtime import Kernel
@@ -15,8 +17,8 @@ from ._supply import KernelRequest, SuppliedKernel, lasting
 
 def chained(graph: Any, layers: Sequence[tuple[LayerMatch, KernelRequest]]) -> list[KernelRequest]:
     """The layers with one of ours just before or after them. Another's kernel lets none start early."""
-    requests = {match.nodes[-1]: request for match, request in layers}
-    within = {node for match, _ in layers for node in match.nodes[:-1]}
+    requests = {match.nodes[0]: request for match, request in layers}
+    within = {node for match, _ in layers for node in match.nodes[1:]}
     launches = [requests.get(node) for node in graph.nodes if node not in within and _launches(node)]
     pairs = [pair for pair in itertools.pairwise(launches) if None not in pair]
     return list(dict.fromkeys(each for pair in pairs for each in pair if each))
@@ -24,7 +26,8 @@ def chained(graph: Any, layers: Sequence[tuple[LayerMatch, KernelRequest]]) -> l
 
 def _launches(node: Any) -> bool:
     is_view = node.target in (*RESHAPES, operator.getitem) or getattr(node.target, "is_view", False)
-    return node.op == "call_function" and not is_view
+    is_dropout = node.target is torch.ops.aten.clone.default and not node.kwargs  # Inductor drops that copy.
+    return node.op == "call_function" and not (is_view or is_dropout)
 
 
 def dependent_kernels(

@@ -1,7 +1,6 @@
 """Tune the layers of a compiled graph together, so that their compiling overlaps and they share the time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from functools import partial
 
 from ..core import AmosError, progress_bar
@@ -74,8 +73,7 @@ def _analytic_picks(generators: Sequence[Target], evaluator: Evaluator, seed: in
     if (size := min(len(generators), evaluator.jobs)) < _LEAST_PICKS_FOR_WORKERS:
         yield from map(pick, generators)
         return
-    with closing(
-        ProcessPool(size)
-    ) as workers:  # The compile workers' cores are idle until the picks are known.
+    # The compile workers' cores are idle until the picks are known.
+    with ProcessPool(size) as workers:
         for future in [workers.submit(pick, each) for each in generators]:
             yield future.result()

@@ -13,7 +13,7 @@ from amos_py.records import description_to_json, program_from_json
 from amos_py.runtime import Kernel, compile_ptx, verify
 from amos_py.runtime._call_form import CallForm
 from amos_py.runtime._measure._measurer import Measurer
-from amos_py.tensorization_phases import DEPENDENT_LAUNCHES, DependentLaunch
+from amos_py.tensorization_phases.cuda.parts._launch import DEPENDENT_LAUNCHES, DependentLaunch
 
 ON_HOPPER = [name for name, (_, knobs) in KERNELS.items() if "device" not in knobs]
 RAGGED = "dense:m=72,n=136,k=131,epilogue=bias+residual"

@@ -70,7 +70,7 @@ def test_a_filter_with_more_taps_than_threads():
 
 
 @pytest.mark.parametrize("rolled", [0, 1])
-@pytest.mark.parametrize("launch", DEPENDENT_LAUNCHES, ids=lambda launch: launch.signal)
+@pytest.mark.parametrize("launch", DEPENDENT_LAUNCHES)
 def test_a_dependent_launch_waits_and_signals_once(launch, rolled):
     plan = plainest_plan(DEPTHWISE + ",epilogue=bias", intrinsic=FMA, rolled=rolled).launched(launch)
     program = plan.build()

@@ -61,8 +61,6 @@ def _unrolled(thread: _Thread, filters: _Filters, image: _Image, sums: _Sums) ->
     held: dict[Index, Registers] = {}
     last_steps = {row: step for step in range(strip.steps) for row, _, _ in thread.readers(step)}
     for step in range(strip.steps):
-        if step + strip.ahead == strip.steps:
-            thread.plan.launch.end_loading(thread.builder)
         pixels = image.advance(step, step % strip.ahead)
         for row, filter_row, _ in thread.readers(step):
             if filter_row not in held:
@@ -82,7 +80,6 @@ def _rolled(thread: _Thread, filters: _Filters, image: _Image, sums: _Sums) -> N
             for row, filter_row, reads in thread.readers(step):
                 with builder.when(all_of(step < strip.steps, reads)):
                     sums.add(row, pixels, filters.row(filter_row))
-    thread.plan.launch.end_loading(builder)
     with builder.loop("row", strip.rows) as finished:
         sums.store(finished)
 
