@@ -10,7 +10,6 @@ import torch
 from ..core import progress_bar
 from ..importers import RESHAPES, LayerMatch
 from ..runtime import Kernel
-from ..tensorization_phases import DEPENDENT_LAUNCHES
 from ..tuning import TimeLimit, fastest_in_a_chain
 from ._supply import KernelRequest, SuppliedKernel, lasting
 
@@ -41,7 +40,7 @@ def dependent_kernels(
     for device in dict.fromkeys(each.device for each in requests if each.device.startswith("cuda")):
         own = [each for each in requests if each.device == device]
         stored = [supplied[each].stored for each in own]
-        programs = fastest_in_a_chain(stored, DEPENDENT_LAUNCHES, own[0].evaluator(), limit)
+        programs = fastest_in_a_chain(stored, own[0].evaluator(), limit)
         with progress_bar("amos times chains", len(own), "workload", shown=progress) as bar:
             for request, program in zip(own, programs, strict=True):
                 if program.launches[-1].is_dependent:

@@ -7,7 +7,6 @@ from .cuda._operand_plan import OperandPlan as OperandPlan
 from .cuda._plan import Plan as Plan
 from .cuda._planner import CUDAKernelParamGenerator
 from .cuda._schedule import GENERATOR_VERSION as GENERATOR_VERSION
-from .cuda.parts._launch import DEPENDENT_LAUNCHES as DEPENDENT_LAUNCHES
 from .cuda.parts._operands import VectorizeLengthGenerator
 from .cuda.parts._passes import InlineGenerator
 from .cuda.parts._pipeline import UnrollStepGenerator

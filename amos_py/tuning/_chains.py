@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from threading import TIMEOUT_MAX
+from typing import Any
 
 from ..core import AmosError
 from ..evaluators import ChainTimer, Evaluator
@@ -12,6 +13,7 @@ from ..hw_abstraction import Machine
 from ..ir import Operator, Program
 from ..records import RunKey, Winner, description_to_json, program_from_json
 from ..runtime import DiskCache, Outcome, cache_folder
+from ..tensorization_phases import Plan
 from ._session import TimeLimit
 from ._stored import stored_plan
 
@@ -27,7 +29,7 @@ class StoredKernel:
     device: Machine
     key: RunKey
     winner: Winner
-    launch: object = None  # It is for `plan.launched`.
+    launch: Any = None  # one of `Plan.dependent_launches`
 
     def build(self) -> Program:
         plan = stored_plan(self.operator, self.device, self.key, self.winner)
@@ -37,18 +39,20 @@ class StoredKernel:
 
 
 def fastest_in_a_chain(
-    kernels: Sequence[StoredKernel], launches: Sequence[object], evaluator: Evaluator, limit: TimeLimit
+    kernels: Sequence[StoredKernel], evaluator: Evaluator, limit: TimeLimit
 ) -> Iterator[Program]:
-    """Each kernel's own program, or a verified one of the same schedule with one of these launches.
+    """Each kernel's own program, or a verified one of the same schedule with a dependent launch.
 
     The choices are kept in the cache folder. The kernels that the time does not reach keep their programs.
     """
     cache = DiskCache(cache_folder() / "chains", _CACHE_LIMIT_BYTES)
-    keys = [repr((each.winner.program, evaluator.name_in_records, launches)) for each in kernels]
+    keys = [
+        repr((each.winner.program, evaluator.name_in_records, Plan.dependent_launches)) for each in kernels
+    ]
     known = [cache.get(key) for key in keys]
     timer = evaluator.chain_timer if None in known and limit.seconds_left > 0 else None
     trials = [
-        _submit(each, launches, timer) if timer and not entry else []
+        _submit(each, timer) if timer and not entry else []
         for each, entry in zip(kernels, known, strict=True)
     ]
     try:
@@ -66,9 +70,9 @@ def fastest_in_a_chain(
                 future.cancel()
 
 
-def _submit(kernel: StoredKernel, launches: Sequence[object], timer: ChainTimer) -> list[Future[Outcome]]:
+def _submit(kernel: StoredKernel, timer: ChainTimer) -> list[Future[Outcome]]:
     """A trial times a graph of many launches in a row, which is a chain."""
-    contenders = [kernel.winner.program, *(replace(kernel, launch=each) for each in launches)]
+    contenders = [kernel.winner.program, *(replace(kernel, launch=each) for each in Plan.dependent_launches)]
     return [timer.submit(kernel.operator, each, anew=True) for each in contenders]
 
 

@@ -95,3 +95,23 @@ def test_frozen_layers_follow_one_another_under_each_rest(torch, compiled, induc
     assert len(summary["workloads"]) == 4
     has_dependent_launch = torch.cuda.get_device_capability() >= (9, 0)
     assert any(each["dependent_launch"] for each in summary["workloads"]) == has_dependent_launch
+
+
+def test_the_race_with_the_vendor_takes_or_leaves_each_layer(torch, compiled):
+    class Block(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stem, self.mix = torch.nn.Conv2d(3, 64, 3, padding=1), torch.nn.Conv2d(64, 64, 1)
+            self.spread = torch.nn.Conv2d(64, 64, 3, padding=1, groups=64)
+
+        def forward(self, x):
+            x = torch.nn.functional.max_pool2d(self.stem(x).relu(), 2)
+            return (self.mix(self.spread(x)) + x).relu()
+
+    model, x = Block().half().cuda().eval(), torch.randn(4, 3, 32, 32).half().cuda()
+    ours, summaries = compiled(model, only_wins=True, frozen=True)
+    assert_close(ours(x), model(x))
+    (summary,) = summaries
+    assert summary["rest"] == "inductor", summary["notes"]
+    lost = [each for each in summary["skipped"] if "the vendor's call took" in each["reason"]]
+    assert sum(each["count"] for each in (*summary["workloads"], *lost)) == 3

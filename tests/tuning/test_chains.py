@@ -12,7 +12,6 @@ from amos_py.operators import parse_workload
 from amos_py.records import Records
 from amos_py.runtime import Outcome
 from amos_py.space import Failure
-from amos_py.tensorization_phases import DEPENDENT_LAUNCHES
 from amos_py.tuning import StoredKernel, TimeLimit, best_winner, fastest_in_a_chain
 
 WORKLOAD = "dense:m=64,n=64,k=128"
@@ -57,19 +56,13 @@ def own_cache(monkeypatch, tmp_path):
     ],
 )
 def test_the_fastest_right_one_wins_and_is_remembered(stored, latencies_us, is_dependent, prefetches):
-    (program,) = fastest_in_a_chain(
-        [stored], DEPENDENT_LAUNCHES, card_that_measures(*latencies_us), TimeLimit()
-    )
+    (program,) = fastest_in_a_chain([stored], card_that_measures(*latencies_us), TimeLimit())
     assert (program.launches[-1].is_dependent, "tma_prefetch" in program.source) == (is_dependent, prefetches)
-    assert list(
-        fastest_in_a_chain([stored], DEPENDENT_LAUNCHES, card_that_measures(1, 9, 0.1), TimeLimit())
-    ) == [program]
+    assert list(fastest_in_a_chain([stored], card_that_measures(1, 9, 0.1), TimeLimit())) == [program]
 
 
 def test_a_kernel_that_the_time_does_not_reach_is_timed_by_the_next_compilation(stored):
     limit = TimeLimit(0.05, time.perf_counter())
-    assert list(fastest_in_a_chain([stored], DEPENDENT_LAUNCHES, card_that_measures(), limit)) == [
-        stored.winner.program
-    ]
-    (program,) = fastest_in_a_chain([stored], DEPENDENT_LAUNCHES, card_that_measures(5, 4, 4.5), TimeLimit())
+    assert list(fastest_in_a_chain([stored], card_that_measures(), limit)) == [stored.winner.program]
+    (program,) = fastest_in_a_chain([stored], card_that_measures(5, 4, 4.5), TimeLimit())
     assert program.launches[-1].is_dependent

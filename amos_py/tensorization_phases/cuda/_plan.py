@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ...hw_abstraction import WARP_THREADS
 from ._estimate import Estimate, estimate
 from .parts import PARTS
-from .parts._launch import OrdinaryLaunch
+from .parts._launch import DEPENDENT_LAUNCHES, OrdinaryLaunch
 from .parts._operands import OperandStream
 from .parts._order import TileOrder
 from .parts._pipeline import cooperative
@@ -54,6 +54,8 @@ class Plan:
     cluster_blocks = 1
     store_buffers = 0
     store_waits = 0  # a tile waits so often for a buffer that TMA is still reading
+
+    dependent_launches = DEPENDENT_LAUNCHES  # `launched` takes one.
 
     # These follow from the parts' claims.
     regions: dict[str, range]  # the named regions of shared memory
