@@ -17,6 +17,7 @@ from amos_py.hw_abstraction._devices import MODELS
 from amos_py.operators import from_te, parse_workload
 from amos_py.runtime._compiler import compile_ptx, compile_source, nvrtc_available
 from amos_py.runtime._emulator import emulate, verify
+from amos_py.tensorization_phases import CUDAScheduleGenerator, StripPlan, list_mappings
 from amos_py.tensorization_phases.cuda.parts._launch import DEPENDENT_LAUNCHES
 from amos_py.tuning import find_analytic_picks
 
