@@ -18,7 +18,7 @@ class Turns:
 
     def __enter__(self) -> Self:
         fcntl.flock(self._own, fcntl.LOCK_EX)
-        self._share()
+        fcntl.flock(self._machine, fcntl.LOCK_SH)
         return self
 
     def __exit__(self, *exception: object) -> None:
