@@ -28,6 +28,7 @@ from ._machine import RegisterFile as RegisterFile
 from ._machine import RegisterPointer as RegisterPointer
 from ._names import is_called as is_called
 from ._occupancy import MAX_BLOCK_THREADS as MAX_BLOCK_THREADS
+from ._occupancy import MAX_THREAD_REGISTERS as MAX_THREAD_REGISTERS
 from ._occupancy import WARP_THREADS as WARP_THREADS
 from ._occupancy import blocks_per_sm as blocks_per_sm
 from ._occupancy import register_limit as register_limit
@@ -44,11 +45,15 @@ from .cuda._memory import MAX_ACCESS_BYTES as MAX_ACCESS_BYTES
 from .cuda._memory import PEER_ADDRESS as PEER_ADDRESS
 from .cuda._memory import PREFETCH as PREFETCH
 from .cuda._memory import SHARED_BASE as SHARED_BASE
+from .cuda._memory import WIDE_OFFSET as WIDE_OFFSET
 from .cuda._memory import copy_async as copy_async
 from .cuda._memory import load_global as load_global
+from .cuda._memory import load_global_early as load_global_early
 from .cuda._memory import load_shared as load_shared
 from .cuda._memory import store_global as store_global
+from .cuda._memory import store_global_if as store_global_if
 from .cuda._memory import store_shared as store_shared
+from .cuda._memory import with_ordered_loads as with_ordered_loads
 from .cuda._mma import MMABaseHwAbsDAG
 from .cuda._synchronization import CLUSTER_ARRIVE_RELAXED as CLUSTER_ARRIVE_RELAXED
 from .cuda._synchronization import CLUSTER_WAIT as CLUSTER_WAIT

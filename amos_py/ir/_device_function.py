@@ -7,8 +7,10 @@ from typing import Any
 C_TYPES = {
     "void": "void",
     "bool": "bool",
+    "handle": "uchar*",
     "int32": "int",
     "uint32": "uint",
+    "int64": "int64_t",
     "uint64": "uint64_t",
     "float32": "float",
     "float64": "double",

@@ -3,8 +3,8 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,12 +15,12 @@ from ..operators import parse_workload
 from ..records import Records, Stop, TaskKey, Winner
 from ..runtime import Kernel, make_kernel
 from ..search import FIRST_TURN_IN_HASTE
-from ..space import Value
 from ..tasks import SearchOptions, Workload
 from ..tuning import (
     ANALYTIC_STRATEGY,
     NEAREST_STRATEGY,
     Adaptation,
+    StoredKernel,
     TimeLimit,
     best_winner,
     known_fault,
@@ -61,21 +61,21 @@ class KernelRequest(NamedTuple):
 @dataclass(frozen=True)
 class SuppliedKernel:
     kernel: Kernel
+    stored: StoredKernel
     origin: str  # "records", "search", "nearest record" or "analytic model"
-    latency_us: float
     latency_source: str
-    schedule: Mapping[str, Value]
 
 
 def supply(
     requests: Iterable[KernelRequest], options: BackendOptions
 ) -> dict[KernelRequest, SuppliedKernel | AmosError]:
     """Each request gets a kernel, or the error that says why there is none. A repeated one weighs more."""
-    counts, limit = Counter(requests), _time_limit(options)
+    counts, limit = Counter(requests), time_limit(options, time.perf_counter())
     if not counts:
         return {}
     errors: dict[KernelRequest, AmosError] = {}
     with Records(records_path(options.db)) as records:
+        _start_workers_early(counts, records)
         unknown = _recall(list(counts), records, options, limit, errors)
         by_device = {(each.device, each.threads): each.evaluator() for each in unknown}
         for position, (device, evaluator) in enumerate(by_device.items()):
@@ -98,11 +98,23 @@ def supply(
         return {each: errors.get(each) or _stored(each, records, each in unknown) for each in counts}
 
 
-def _time_limit(options: BackendOptions) -> TimeLimit:
+def time_limit(options: BackendOptions, started: float, factor: float = 1.0) -> TimeLimit:
     if options.time is None or not options.trials:
         return TimeLimit()
     give_up_seconds = max(_GIVE_UP_FACTOR * options.time, _LEAST_GIVE_UP_SECONDS)
-    return TimeLimit(options.time, time.perf_counter(), give_up_seconds)
+    return TimeLimit(factor * options.time, started, give_up_seconds)
+
+
+def lasting(kernel: Kernel) -> Kernel:
+    return _kernels.setdefault(kernel.program, kernel)
+
+
+def _start_workers_early(requests: Iterable[KernelRequest], records: Records) -> None:
+    """They take seconds to start, and so does TVM, which reading the first workload imports."""
+    known = {task.workload for task in records.tasks()}
+    if new := next((each for each in requests if each.workload not in known), None):
+        with suppress(AmosError):  # The request meets the same error in its turn.
+            new.evaluator().start()
 
 
 def _first_part(limit: TimeLimit, share: float) -> TimeLimit:
@@ -179,7 +191,6 @@ def _stored(request: KernelRequest, records: Records, was_searched: bool) -> Sup
         kernel = stored_kernel(operator, evaluator.device, key, winner)
     else:  # a launch needs no plan, and making one takes a while
         kernel = make_kernel(operator, winner.program)
-    if not is_emulated:
-        kernel = _kernels.setdefault(kernel.program, kernel)
+    stored = StoredKernel(operator, evaluator.device, key, winner)
     origin = _ORIGINS.get(key.strategy, "search" if was_searched else "records")
-    return SuppliedKernel(kernel, origin, winner.latency_us, str(evaluator.source), winner.schedule)
+    return SuppliedKernel(kernel if is_emulated else lasting(kernel), stored, origin, str(evaluator.source))

@@ -64,6 +64,7 @@ def cooperative(block: Block) -> None:
     holders = [loader for loader in all_loaders if loader not in copiers]
     ahead = schedule.stages - 1
 
+    block.plan.launch.wait(builder)
     with work_items(block) as work:
 
         def start(step: Index, wanted: Condition) -> None:
