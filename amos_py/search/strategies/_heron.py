@@ -26,8 +26,8 @@ _FEWEST_KEYS = 3  # The mutation drops one key, and a crossover needs two.
 
 @dataclass(frozen=True)
 class HeronOptions:
-    population: Count = 64
-    generations: Count = 4
+    population: Count = 200
+    generations: Count = 5
     # Heron takes a fifth of its variables as keys. Ours has far fewer for each knob, so a fifth would tie too few.
     key_share: Share = 0.4
     keys: Literal["importance", "random"] = "importance"
