@@ -170,6 +170,8 @@ def _request(match: LayerMatch, options: BackendOptions) -> KernelRequest:
     else:
         device = _device(match, options)
         request = KernelRequest(workload, dtype, device, frozen=_is_worth_packing_once(match))
+        if options.contain_infinities is not False:
+            request = request._replace(keeps_groups_apart="merge" in zero_filling_knobs(match, request))
     if options.inductor and options.only_wins:
         require_a_sum(match)
     if options.contain_infinities and zero_filling_knobs(match, request):

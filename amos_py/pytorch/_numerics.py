@@ -44,7 +44,7 @@ def zero_filling_knobs(match: LayerMatch, request: KernelRequest) -> dict[str, i
     """
     window = match.recipe.window
     can_merge = window.groups > 1 if window else request.workload.startswith("batch_matmul")
-    knobs = {"merge": 1} if can_merge and request.device != "cpu" else {}
+    knobs = {"merge": 1} if can_merge and request.device != "cpu" and not request.keeps_groups_apart else {}
     if window and window.output_pad is not None:
         filter_shape = [hint(size) or 1 for size in value_of(match.operands[1]).shape[2:]]
         axes = zip(filter_shape, window.stride, window.dilation, strict=True)

@@ -31,7 +31,8 @@ class BackendOptions:
     frozen: bool = False  # the weights no longer change
     dependent_launch: bool = True  # a kernel starts beside the one before it, where that is faster
     cpu: bool = False  # CPU tensors run in kernels for this machine's processor
-    contain_infinities: bool = False  # PyTorch keeps the layers whose kernels may multiply by added zeros
+    # None keeps groups apart. With True, PyTorch keeps the layers that may still multiply by added zeros.
+    contain_infinities: bool | None = None
     progress: bool = True
     summary: Callable[[dict[str, Any]], object] | None = _print_summary
 
@@ -48,8 +49,10 @@ def read_options(given: Mapping[str, Any]) -> BackendOptions:
         options = replace(options, trials=DEFAULT_TRIALS)
     SearchOptions(trials=options.trials, seconds=options.time)  # this refuses a senseless budget
     for name in ("only_wins", "frozen", "dependent_launch", "cpu", "contain_infinities"):
-        if not isinstance(getattr(options, name), bool):
-            raise InputError(f"the option {name} is {getattr(options, name)!r}; give True or False")
+        if not isinstance(value := getattr(options, name), bool) and value is not getattr(
+            BackendOptions, name
+        ):
+            raise InputError(f"the option {name} is {value!r}; give True or False")
     if not isinstance(options.inductor, bool | None) and options.inductor not in INDUCTOR_MODES:
         raise InputError(
             f"the option inductor is {options.inductor!r}; give True, False or one of {', '.join(INDUCTOR_MODES)}"

@@ -15,11 +15,12 @@ from ..operators import parse_workload
 from ..records import Records, Stop, TaskKey, Winner
 from ..runtime import Kernel, make_kernel
 from ..search import FIRST_TURN_IN_HASTE
-from ..tasks import SearchOptions, Workload
+from ..tasks import Narrowing, SearchOptions, Workload
 from ..tuning import (
     ANALYTIC_STRATEGY,
     NEAREST_STRATEGY,
     Adaptation,
+    LayerSearch,
     StoredKernel,
     TimeLimit,
     best_winner,
@@ -50,9 +51,13 @@ class KernelRequest(NamedTuple):
     device: str  # it is spelled as for --device
     threads: int | None = None  # of a kernel for the CPU
     frozen: bool = False
+    keeps_groups_apart: bool = False
 
     def operator(self) -> Operator:
         return replace(parse_workload(self.workload, self.dtype), is_frozen=self.frozen)
+
+    def narrowing(self) -> Narrowing:
+        return Narrowing(fixed={"merge": ["1"]} if self.keeps_groups_apart else {})
 
     def evaluator(self) -> Evaluator:
         return choose_evaluator(self.device, threads=self.threads)
@@ -85,7 +90,10 @@ def supply(
                 if (each.device, each.threads) == device
             }
             failed = tune_layers(
-                {workload: unknown[request] for workload, request in requested.items()},
+                {
+                    workload: LayerSearch(each.narrowing(), unknown[each])
+                    for workload, each in requested.items()
+                },
                 evaluator,
                 records,
                 SearchOptions(trials=options.trials, seconds=options.time if options.trials else None),
@@ -93,8 +101,10 @@ def supply(
                 progress=options.progress,
             )
             for workload, error in failed.items():
-                if not best_winner(records, workload.operator(), evaluator, None):  # An untuned one would do.
-                    errors[requested[workload]] = error
+                request = requested[workload]
+                # An untuned one would do.
+                if not best_winner(records, request.operator(), evaluator, request.narrowing()):
+                    errors[request] = error
         return {each: errors.get(each) or _stored(each, records, each in unknown) for each in counts}
 
 
@@ -135,11 +145,11 @@ def _recall(
 
     def begin(request: KernelRequest) -> None:
         operator, evaluator = request.operator(), request.evaluator()
-        task = task_key(operator, evaluator)
-        if (near := _near_winners(task, records, has_budget=options.trials > 0)) is not None:
+        task, narrowing = task_key(operator, evaluator), request.narrowing()
+        if (near := _near_winners(task, narrowing, records, has_budget=options.trials > 0)) is not None:
             unknown[request] = nearest_winners(records, task, any_epilogue=True)
             if near and adapting.seconds_left > 0:
-                adaptations.append((request, Adaptation(operator, near, evaluator)))
+                adaptations.append((request, Adaptation(operator, narrowing, near, evaluator)))
 
     def finish_oldest() -> None:
         request, adaptation = adaptations.popleft()
@@ -165,9 +175,13 @@ def _noting_error(request: KernelRequest, errors: dict[KernelRequest, AmosError]
         errors[request] = error
 
 
-def _near_winners(task: TaskKey, records: Records, *, has_budget: bool) -> list[Winner] | None:
+def _near_winners(
+    task: TaskKey, narrowing: Narrowing, records: Records, *, has_budget: bool
+) -> list[Winner] | None:
     """Those that can stand in for a search. None if the records already have the kernel."""
-    runs = records.runs(task)
+    runs = [
+        run for run in records.runs(task) if (winner := run.winner()) and narrowing.admits(winner.schedule)
+    ]
     own = own_winner(runs)
     if own and own.trial_count:
         was_cut_off = own.stopped_by in (Stop.TIME, Stop.INTERRUPT) and own.trial_count < FIRST_TURN_IN_HASTE
@@ -178,12 +192,12 @@ def _near_winners(task: TaskKey, records: Records, *, has_budget: bool) -> list[
         near = [each for each in near if each.trial_count]
     if not near:
         return None if own and not has_budget else []
-    return None if any(run.key.strategy == NEAREST_STRATEGY and run.winner() for run in runs) else near
+    return None if any(run.key.strategy == NEAREST_STRATEGY for run in runs) else near
 
 
 def _stored(request: KernelRequest, records: Records, was_searched: bool) -> SuppliedKernel:
     operator, evaluator = request.operator(), request.evaluator()
-    found = best_winner(records, operator, evaluator, None)
+    found = best_winner(records, operator, evaluator, request.narrowing())
     assert found is not None
     key, winner = found
     is_emulated = evaluator.verifier == "emulator"

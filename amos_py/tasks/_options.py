@@ -27,6 +27,10 @@ class Narrowing:
     strict: bool = False
     fixed: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
+    def admits(self, schedule: Mapping[str, Value]) -> bool:
+        """By its fixed knobs alone."""
+        return all(str(value) in self.fixed[knob] for knob, value in schedule.items() if knob in self.fixed)
+
     def without_defaults(self) -> dict[str, Any]:
         plain = Narrowing()
         names = [each.name for each in fields(self)]

@@ -30,6 +30,7 @@ from ._stored import task_key as task_key
 from ._tune import tune_one as tune_one
 from ._tune_each import TuningQueue as TuningQueue
 from ._tune_each import tune_each as tune_each
+from ._tune_layers import LayerSearch as LayerSearch
 from ._tune_layers import tune_layers as tune_layers
 from ._tune_shared import tune_shared as tune_shared
 from ._tuning import MIN_BATCH as MIN_BATCH

@@ -71,11 +71,14 @@ def _size_ratio(first: WorkloadSpec, second: WorkloadSpec) -> float | None:
 class Adaptation:
     """Making one submits its few trials, so those of several workloads compile side by side."""
 
-    def __init__(self, operator: Operator, relatives: list[Winner], evaluator: Evaluator) -> None:
+    def __init__(
+        self, operator: Operator, narrowing: Narrowing, relatives: list[Winner], evaluator: Evaluator
+    ) -> None:
         self._operator = operator
+        self._narrowing = narrowing
         self._evaluator = evaluator
         evaluator.start()
-        self._generator = build_generator(operator, evaluator.device, Narrowing())
+        self._generator = build_generator(operator, evaluator.device, narrowing)
         configs = _candidates(self._generator, carried_over(self._generator, relatives))
         self._futures = {config: evaluator.submit(self._generator, config) for config in configs}
 
@@ -91,7 +94,7 @@ class Adaptation:
             for _ in session.steps():
                 search.raise_error()
         winner = finals.winner()
-        key = RunKey(GENERATOR_VERSION, NEAREST_STRATEGY, 0, {}, {})
+        key = RunKey(GENERATOR_VERSION, NEAREST_STRATEGY, 0, {}, self._narrowing.without_defaults())
         run = records.open_run(task_key(self._operator, evaluator), key, fresh=True)
         trials = [trial_of(generator.space.schedule(each), search.outcomes[each]) for each in self._futures]
         run.add_trials(trials, 0.0)

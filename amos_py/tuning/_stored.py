@@ -50,13 +50,15 @@ def run_key(options: SearchOptions) -> RunKey:
 
 
 def best_winner(
-    records: Records, operator: Operator, evaluator: Evaluator, intrinsic: str | None
+    records: Records, operator: Operator, evaluator: Evaluator, narrowing: Narrowing
 ) -> tuple[RunKey, Winner] | None:
-    """The fastest over all runs, among those that use this family, DAG or shape. Doubtful ones come last."""
+    """The fastest over all runs, among those with this intrinsic and these knobs. Doubtful ones come last."""
     found = [
         (run.key, winner)
         for run in records.runs(task_key(operator, evaluator))
-        if (winner := run.winner()) and _uses(winner, intrinsic)
+        if (winner := run.winner())
+        and _uses(winner, narrowing.intrinsic)
+        and narrowing.admits(winner.schedule)
     ]
     return min(
         found,
@@ -115,7 +117,7 @@ def require_winner(
     operator: Operator, evaluator: Evaluator, intrinsic: str | None, db: FilePath | None
 ) -> tuple[RunKey, Winner]:
     with Records(records_path(db), create=False) as records:
-        found = best_winner(records, operator, evaluator, intrinsic)
+        found = best_winner(records, operator, evaluator, Narrowing(intrinsic))
     if found is None:
         device, kind = evaluator.device, "frozen " * operator.is_frozen + (intrinsic or "tuned")
         threads = f" with --threads {device.threads}" if isinstance(device, Processor) else ""

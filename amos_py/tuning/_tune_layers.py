@@ -1,14 +1,16 @@
 """Tune the layers of a compiled graph together, so that their compiling overlaps and they share the time."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from ..core import AmosError, progress_bar
 from ..evaluators import Evaluator
 from ..records import Records, Winner
 from ..search import LayerScheduler
 from ..space import Config
-from ..tasks import SearchOptions, Workload
+from ..tasks import Narrowing, SearchOptions, Workload
 from ..tensorization_phases import Target
 from ..workers import ProcessPool
 from ._nearest import carried_over
@@ -20,8 +22,13 @@ _LEAST_PICKS_FOR_WORKERS = 3  # A worker takes about as long to start as one pic
 _OUT_OF_TIME = "the time ran out before it had a kernel; compile again to go on, or give more time"
 
 
+class LayerSearch(NamedTuple):
+    narrowing: Narrowing
+    relatives: Sequence[Winner]  # It starts from their schedules.
+
+
 def tune_layers(
-    relatives: Mapping[Workload, Sequence[Winner]],
+    searches: Mapping[Workload, LayerSearch],
     evaluator: Evaluator,
     records: Records,
     options: SearchOptions,
@@ -31,14 +38,14 @@ def tune_layers(
 ) -> dict[Workload, AmosError]:
     """Store a kernel for each workload, and give the errors of those that got none.
 
-    Each may have `options.trials` trials, and starts from the schedules of its relatives.
+    Each may have `options.trials` trials.
     """
     errors: dict[Workload, AmosError] = {}
     generators: dict[Workload, Target] = {}
     evaluator.start()
-    for workload in relatives:
+    for workload, search in searches.items():
         try:
-            generators[workload] = evaluator.generator(evaluator.operator(workload), options.narrowing)
+            generators[workload] = evaluator.generator(evaluator.operator(workload), search.narrowing)
         except AmosError as error:
             errors[workload] = error
 
@@ -46,12 +53,15 @@ def tune_layers(
     with progress_bar("amos sets up", len(generators), "workload", shown=progress) as bar:
         all_starts: Iterator[list[Config]]
         if options.trials:
-            all_starts = (carried_over(generator, relatives[each]) for each, generator in generators.items())
+            all_starts = (
+                carried_over(generator, searches[each].relatives) for each, generator in generators.items()
+            )
         else:
             all_starts = _analytic_picks(list(generators.values()), evaluator, options.seed)
         for workload, starts in zip(generators, all_starts, strict=True):
+            narrowed = replace(options, narrowing=searches[workload].narrowing)
             try:
-                tunings.append(Tuning(workload, evaluator, records, options, starts=starts))
+                tunings.append(Tuning(workload, evaluator, records, narrowed, starts=starts))
             except AmosError as error:
                 errors[workload] = error
             bar.update()

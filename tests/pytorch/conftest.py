@@ -3,6 +3,7 @@ import pytest
 import amos_py as amos
 from amos_py.pytorch import _supply
 from amos_py.tasks._options import SearchOptions, narrow
+from amos_py.tuning import LayerSearch
 
 
 @pytest.fixture
@@ -13,13 +14,17 @@ def searches(monkeypatch):
     class Searches(list):
         fix = None
 
-    def quickly(relatives, evaluator, records, options, limit, progress):
-        calls.extend((workload.source, options) for workload in relatives)
-        narrowing = narrow("mma" if evaluator.verifier == "emulator" else None, "all", False, calls.fix)
-        options = SearchOptions(trials=1, strategy="random", narrowing=narrowing)
-        return tune_layers(
-            dict.fromkeys(relatives, ()), evaluator, records, options, limit, progress=progress
-        )
+    def quickly(wanted, evaluator, records, options, limit, progress):
+        calls.extend((workload.source, options) for workload in wanted)
+        intrinsic = "mma" if evaluator.verifier == "emulator" else None
+        narrowed = {
+            workload: LayerSearch(
+                narrow(intrinsic, "all", False, (calls.fix or {}) | each.narrowing.fixed), ()
+            )
+            for workload, each in wanted.items()
+        }
+        options = SearchOptions(trials=1, strategy="random")
+        return tune_layers(narrowed, evaluator, records, options, limit, progress=progress)
 
     calls = Searches()
     monkeypatch.setattr(_supply, "tune_layers", quickly)

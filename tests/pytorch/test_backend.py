@@ -235,14 +235,17 @@ def test_a_layer_that_spreads_an_infinity_is_named_and_can_be_avoided(compiled, 
 
     x, w = (torch.rand(shape).half() + 1 for shape in shapes)
     x.view(-1)[0] = torch.inf
-    ours, summaries = compiled(model, contain_infinities=True)
-    assert torch.equal(ours(x, w), model(x, w)) and not summaries[0]["notes"]
-    assert "contain_infinities" in str(reasons(*summaries))
-
     searches.fix = fix
-    ours, summaries = compiled(model)
+    ours, summaries = compiled(model, **({"contain_infinities": False} if "merge" in fix else {}))
     assert ours(x, w).isnan().any()
     assert len(summaries[0]["spreads_infinities"]) == 1 and "contain_infinities" in summaries[0]["notes"][0]
+
+    # The records now hold a kernel that spreads it.
+    for options in [{"contain_infinities": True}, *[{}] * ("merge" in fix)]:
+        ours, summaries = compiled(model, **options)
+        torch.testing.assert_close(ours(x, w), model(x, w), rtol=4e-3, atol=0)
+        assert not summaries[0]["notes"] and len(summaries[0]["workloads"]) == ("merge" in fix)
+        assert ("contain_infinities" in str(reasons(*summaries))) == ("phases" in fix)
 
 
 def test_other_layers_keep_an_infinity_where_eager_has_it(compiled):

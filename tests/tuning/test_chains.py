@@ -12,6 +12,7 @@ from amos_py.operators import parse_workload
 from amos_py.records import Records
 from amos_py.runtime import Outcome
 from amos_py.space import Failure
+from amos_py.tasks import Narrowing
 from amos_py.tuning import StoredKernel, TimeLimit, best_winner, fastest_in_a_chain
 
 WORKLOAD = "dense:m=64,n=64,k=128"
@@ -24,7 +25,9 @@ def stored(tmp_path_factory):
     amos.tune(WORKLOAD, device="model:h100", trials=1, strategy="random", fix=fix, db=db, progress=False)
     operator, evaluator = parse_workload(WORKLOAD), choose_evaluator("model:h100")
     with Records(db) as records:
-        return StoredKernel(operator, evaluator.device, *best_winner(records, operator, evaluator, None))
+        return StoredKernel(
+            operator, evaluator.device, *best_winner(records, operator, evaluator, Narrowing())
+        )
 
 
 def card_that_measures(*latencies_us):
