@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,16 +58,16 @@ def use_device(device: str) -> None:
 
 @torch.no_grad()
 def run_in_turns(name: str, device: str, folder: Path, flags: argparse.Namespace) -> dict[str, Any]:
-    """Our back end has the machine to itself while it tunes. Tracing and Inductor go on beside other models."""
+    """Our back end has the machine to itself while it searches. All other compiling goes on beside other models."""
     use_device(device)
     forward = _backend._put_in_our_layers
     with Turns(folder, name, TUNED_AFTER.get(name)) as turns:
         tuning_seconds: list[float] = []
 
-        def tune_alone(*arguments: Any) -> Any:
-            with turns.alone():
+        def tune_alone(module: Any, network: Any, options: Any) -> Any:
+            with turns.alone() if options.time else nullcontext():
                 started = time.perf_counter()
-                layers = forward(*arguments)
+                layers = forward(module, network, options)
                 tuning_seconds.append(time.perf_counter() - started)
             return layers
 
