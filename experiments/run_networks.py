@@ -27,7 +27,7 @@ except ImportError:
     raise SystemExit(f"run_networks: it needs PyTorch; {install_hint('torch')}") from None
 from _common import ACCENT, FAINT, OURS, VENDOR, Study, make_parser, markdown_table, plain, run_experiment
 from _model_timing import capture, time_calls, time_in_turn, with_inductor
-from _public_models import MODELS, build
+from _public_models import MODELS, Built, build
 from _turns import Turns
 from matplotlib.figure import Figure
 from torch.utils._pytree import tree_leaves
@@ -50,22 +50,29 @@ def flat(outputs: Any) -> torch.Tensor:
     return torch.cat([each.flatten().float() for each in tree_leaves(outputs) if each is not None])
 
 
-def use_device(device: str) -> None:
-    if device.startswith("cuda"):
-        torch.cuda.set_device(torch.device(device).index or 0)
-        torch.backends.cudnn.benchmark = True
+def warmed_up(name: str, device: str, turns: Turns) -> Built:
+    """cuDNN times its algorithms in the first call, so that call has the card to itself."""
+    if not device.startswith("cuda"):
+        return build(name, "cpu", is_tiny=True)
+    torch.cuda.set_device(torch.device(device).index or 0)
+    model, x = build(name, device, is_tiny=False)
+    model(x)  # This loads the libraries.
+    torch.backends.cudnn.benchmark = True
+    with turns.alone():
+        model(x)
+        torch.cuda.synchronize()
+    return model, x
 
 
 @torch.no_grad()
 def run_in_turns(name: str, device: str, folder: Path, flags: argparse.Namespace) -> dict[str, Any]:
     """Our back end has the machine to itself while it searches. All other compiling goes on beside other models."""
-    use_device(device)
     forward = _backend._put_in_our_layers
     with Turns(folder, name, TUNED_AFTER.get(name)) as turns:
         tuning_seconds: list[float] = []
 
         def tune_alone(module: Any, network: Any, options: Any) -> Any:
-            with turns.alone() if options.time else nullcontext():
+            with turns.alone(to_tune=True) if options.time else nullcontext():
                 started = time.perf_counter()
                 layers = forward(module, network, options)
                 tuning_seconds.append(time.perf_counter() - started)
@@ -79,7 +86,7 @@ def run_network(
     name: str, device: str, folder: Path, flags: argparse.Namespace, turns: Turns, tuning_seconds: list[float]
 ) -> dict[str, Any]:
     on_gpu = device.startswith("cuda")
-    model, x = build(name, device if on_gpu else "cpu", is_tiny=not on_gpu)
+    model, x = warmed_up(name, device, turns)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         exact = flat(copy.deepcopy(model).float()(x.float() if x.is_floating_point() else x))
     summaries: dict[str, list[dict[str, Any]]] = {key: [] for key in OUR_CONTENDERS}
@@ -103,7 +110,7 @@ def run_network(
         if on_gpu:
             graphs[key], outputs = capture(contender, x)
         case[f"{key}_error"] = ((flat(outputs) - exact).norm() / exact.norm()).item()
-    case["matches_eager"] = all(case[key]["workloads"] for key in OUR_CONTENDERS) and all(
+    case["matches_eager"] = bool(case["frozen"]["workloads"]) and all(
         case[f"{key}_error"] <= MOST_ERROR_RATIO * case["eager_error"] for key in OUR_CONTENDERS
     )
     with turns.alone():
@@ -112,11 +119,11 @@ def run_network(
 
 @torch.no_grad()
 def seconds_to_start(name: str, key: str, device: str, folder: Path, flags: argparse.Namespace) -> float:
-    """How long the first call takes in a new process."""
-    with Turns(folder, f"{name} {key}"):
-        use_device(device)
-        model, x = build(name, device, is_tiny=False)
-        contender = compiled(model, key, our_options(name, folder, flags).get(key))
+    """How long the first call takes in a new process, which searches no more."""
+    with Turns(folder, f"{name} {key}") as turns:
+        model, x = warmed_up(name, device, turns)
+        options = our_options(name, folder, flags).get(key)
+        contender = compiled(model, key, options and options | {"trials": 0, "time": None})
         started = time.perf_counter()
         contender(x)
         torch.cuda.synchronize()
@@ -144,6 +151,7 @@ def describe(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """What the back end says of a model's graphs, without the names of the layers."""
     return {
         "rest": sorted({each["rest"] for each in summaries}),
+        "notes": [note for each in summaries for note in each["notes"]],
         **{
             kind: [
                 {key: value for key, value in row.items() if key != "layers"}
@@ -161,7 +169,7 @@ def study(flags: argparse.Namespace) -> Iterable[Study]:
         device = "cuda:0" if torch.cuda.is_available() else "model:h100"
     on_gpu = device.startswith("cuda")
     results: Study = {"device": torch.cuda.get_device_name(device) if on_gpu else device, "on_gpu": on_gpu}
-    results |= {"torch": torch.__version__, "seconds": flags.seconds, "cases": []}
+    results |= {"torch": torch.__version__, "seconds": flags.seconds, "cases": [], "failed": []}
     restarted = [name for name in flags.only if name in STARTED_AGAIN and on_gpu and flags.inductor]
     process_count = max(len(flags.only) + len(restarted), len(restarted) * len(STARTERS))
     pool = ProcessPoolExecutor(process_count, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
@@ -170,8 +178,13 @@ def study(flags: argparse.Namespace) -> Iterable[Study]:
         start = partial(seconds_to_start, device=device, folder=Path(folder), flags=flags)
         for name in restarted:
             pool.submit(start, name, "plain")  # This fills its cache.
-        for case in pool.map(run, flags.only) if on_gpu else map(run, flags.only):
-            results["cases"].append(case)
+        outcomes = [pool.submit(run, name).result if on_gpu else partial(run, name) for name in flags.only]
+        for name, outcome in zip(flags.only, outcomes, strict=True):
+            try:
+                results["cases"].append(outcome())
+            except RuntimeError as error:  # The other models' minutes must not be lost.
+                print(f"{name} failed: {error}", file=sys.stderr)
+                results["failed"].append(name)
             yield results
         starts = {name: {key: pool.submit(start, name, key) for key in STARTERS} for name in restarted}
         results["start_seconds"] = {
@@ -207,6 +220,8 @@ def present(results: Study) -> Figure:
         print(
             f"Inductor / {name}: {statistics.geometric_mean(ratios):.2f} over all, {min(ratios):.2f} at least"
         )
+    if results["failed"]:
+        print(f"These failed, and do not count: {', '.join(results['failed'])}")
     for name, seconds in results.get("start_seconds", {}).items():
         print(
             f"{name} starts in a second process: {', '.join(f'{key} {each:.1f} s' for key, each in seconds.items())}"

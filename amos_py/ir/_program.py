@@ -1,7 +1,7 @@
 """A program: its source and how to launch it. Launcher, emulator and records read the same one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..core import Tensor
 
@@ -53,7 +53,9 @@ class Launch:
     cluster_blocks: int  # It is 1 without clusters. Sizes above 8 are not portable.
     shared_bytes: int  # the dynamic shared memory of one block
     arguments: tuple[str | TensorMap, ...]  # A name stands for that buffer's address.
-    is_dependent: bool = False  # It may start before the kernel ahead of it ends, and waits for that itself.
+    # It may start before the kernel ahead of it ends, and waits for that itself. The source shows as much, so
+    # the repr leaves it out, and a saved prepared operand keeps its seal.
+    is_dependent: bool = field(default=False, repr=False)
 
     @property
     def buffers(self) -> list[str]:

@@ -31,7 +31,8 @@ from ._race import require_a_sum, require_a_win
 from ._rewrite import hint, rewrite
 from ._supply import KernelRequest, SuppliedKernel, supply, time_limit
 
-_CHAINS_END_FACTOR = 1.15  # Timing chains ends at this multiple of the option `time`.
+# Where chains are to be timed, the searches get this share of the option `time`, and the chains end at this multiple.
+_SEARCH_SHARE, _CHAINS_END_FACTOR = 0.9, 1.15
 
 
 class _Layers(NamedTuple):
@@ -115,15 +116,18 @@ def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -
             wanted.append((match, _request(match, options)))
         except Unsupported as reason:
             _leave(match, network, str(reason))
+    chain = chained(module.graph, wanted) if options.dependent_launch else []
+    has_chains = any(each.device.startswith("cuda") for each in chain)
+    search_seconds = _SEARCH_SHARE * options.time if options.time and has_chains else options.time
     with unset_fake_temporarily():
-        supplied = supply((request for _, request in wanted), options)
+        supplied = supply((request for _, request in wanted), replace(options, time=search_seconds))
         found = {request: each for request, each in supplied.items() if isinstance(each, SuppliedKernel)}
         taken = [
             (match, each)
             for match, each in wanted
             if _is_taken(match, each, supplied[each], network, options)
         ]
-    chain = chained(module.graph, taken) if options.dependent_launch else []
+    chain = chained(module.graph, taken) if chain else []
     dependent = dependent_kernels(chain, found, chains_limit, options.progress)
     kernels = {request: each.kernel for request, each in found.items()} | dependent
 

@@ -34,7 +34,10 @@ def require_a_win(match: LayerMatch, kernel: Kernel, device_name: str) -> None:
     cache, needs_a_pass = DiskCache(cache_folder() / "races", _CACHE_LIMIT_BYTES), _needs_a_pass(match)
     key = repr((kernel.program, device_name, torch.__version__, needs_a_pass))
     if (stored := cache.get(key)) is None:
-        stored = json.dumps(_race(match, kernel, needs_a_pass)).encode()
+        try:
+            stored = json.dumps(_race(match, kernel, needs_a_pass)).encode()
+        except torch.OutOfMemoryError:
+            raise Unsupported("there was no memory to time it against the vendor's call") from None
         cache.put(key, stored)
     ours_us, theirs_us = json.loads(stored)
     if ours_us > _CLEAR_LOSS * theirs_us:
