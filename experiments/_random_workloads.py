@@ -19,6 +19,7 @@ from amos_py.tasks._options import Fixes
 # For each size of each operator, the most that it is in a small workload and in a large one.
 _CHANNELS = {"c": (16, 128), "k": (16, 128)}
 _IMAGE = {"n": (2, 8), "h": (7, 56), "w": (7, 56), "r": (3, 3), "s": (3, 4)}
+_VOLUME = {"n": (1, 2), "d": (3, 8), "h": (3, 24), "w": (4, 24), "t": (2, 3), "r": (2, 3), "s": (2, 3)}
 _SIZES: dict[str, dict[str, tuple[int, int]]] = {
     "dense": {"m": (140, 4096), "n": (140, 2048), "k": (300, 768)},
     "batch_matmul": {"b": (4, 24), "m": (70, 512), "n": (40, 512), "k": (90, 256)},
@@ -27,10 +28,10 @@ _SIZES: dict[str, dict[str, tuple[int, int]]] = {
     "einsum": {"a": (3, 16), "b": (2, 4), "i": (20, 512), "j": (30, 256), "k": (40, 128)},
     "conv1d": {"n": (2, 16), "w": (20, 2048), "s": (4, 7), **_CHANNELS},
     "conv2d": _IMAGE | _CHANNELS,
-    "conv3d": {"n": (1, 2), "d": (3, 8), "h": (3, 24), "w": (4, 24), "t": (2, 3), "r": (2, 3), "s": (2, 3)}
-    | _CHANNELS,
+    "conv3d": _VOLUME | _CHANNELS,
     "depthwise_conv2d": _IMAGE | {"c": (8, 128), "multiplier": (2, 2)},
     "conv2d_transpose": _IMAGE | _CHANNELS | {"h": (4, 28), "w": (4, 28), "s": (4, 4)},
+    "conv3d_transpose": _VOLUME | _CHANNELS | {"d": (2, 6), "h": (3, 12), "w": (3, 12), "s": (3, 4)},
     "capsule_conv2d": _IMAGE | {"c": (16, 64), "k": (8, 32), "capsules": (4, 8)},
     "batched_conv2d": _IMAGE | _CHANNELS,
     "mean": {"m": (70, 32768), "k": (300, 1024)},

@@ -59,7 +59,7 @@ def convolution(x: Sizes, w: Sizes, window: FilterWindow, steps: Sequence[str]) 
     """The shapes have channels first, as ONNX and PyTorch give them. The workload has them last."""
     (n, c, *image), (filters, group_filters, *taps) = x, w
     rank, is_transposed = len(image), window.output_pad is not None
-    if rank > 3 or (is_transposed and rank == 3):
+    if rank > 3:
         raise Unsupported(f"the library has no {'transposed ' * is_transposed}convolution over {rank} axes")
     axes = {"stride": window.stride, "pad": window.pad, "dilation": window.dilation}
     axes |= _transposed_ends(window) if is_transposed else {"extra_pad": _extra_pads(image, taps, window)}
@@ -69,7 +69,8 @@ def convolution(x: Sizes, w: Sizes, window: FilterWindow, steps: Sequence[str]) 
     keys: dict[str, int | Sizes] = {"n": n, "c": c, **axes}
     keys |= dict(zip("dhw"[-rank:] + "trs"[-rank:], image + taps, strict=True))
     if is_transposed:
-        return spell("conv2d_transpose", steps, k=group_filters * window.groups, groups=window.groups, **keys)
+        k = group_filters * window.groups
+        return spell(f"conv{rank}d_transpose", steps, k=k, groups=window.groups, **keys)
     if rank == 2 and window.groups == c > 1 and filters % c == 0:
         return spell("depthwise_conv2d", steps, multiplier=filters // c, **keys)
     return spell(f"conv{rank}d", steps, k=filters, groups=window.groups, **keys)

@@ -50,6 +50,13 @@ def names(listing):
         ("ConvTranspose", (1, 3, 4, 5), (3, 2, 3, 3), {"auto_pad": "SAME_LOWER", "strides": [2, 2]}),
         ("ConvTranspose", (1, 3, 4, 5), (3, 2, 3, 3), {"pads": [2, 0, 0, 1], "strides": [1, 2]}),
         ("ConvTranspose", (1, 3, 5), (3, 2, 3), {"output_padding": [1], "strides": [2]}),
+        ("ConvTranspose", (1, 3, 2, 4, 3), (3, 2, 2, 3, 3), {"auto_pad": "SAME_UPPER", "strides": [1, 2, 2]}),
+        (
+            "ConvTranspose",
+            (2, 3, 3, 2, 4),
+            (3, 2, 3, 1, 2),
+            {"pads": [2, 0, 0, 0, 0, 1], "strides": [2, 1, 3]},
+        ),
     ],
 )
 def test_a_convolution_computes_what_onnx_does(read, operator, x, w, attributes):

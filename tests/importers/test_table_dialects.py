@@ -212,6 +212,14 @@ def test_what_cannot_be_honoured_is_refused_by_name(table, text, message):
         ("n,h,w,c,k,r,s,str,pad_d,stride_d\n2,9,8,4,6,3,3,2,0,1", f"{CONV},stride=2"),
         ("w,c,k,s\n8,4,6,3", "conv1d:n=1,c=4,w=8,k=6,s=3"),
         ("d,h,w,c,k,t,r,s\n5,9,8,4,6,2,3,3", "conv3d:n=1,c=4,d=5,h=9,w=8,k=6,t=2,r=3,s=3"),
+        (
+            "d,h,w,c,k,t,r,s,type\n5,9,8,4,6,2,3,3,ConvTranspose3d",
+            "conv3d_transpose:n=1,c=4,d=5,h=9,w=8,k=6,t=2,r=3,s=3",
+        ),
+        (
+            "d,h,w,c,k,t,r,s,stride,direction\n5,9,8,4,6,2,3,3,2,dgrad",
+            "conv3d_transpose:n=1,c=6,d=2,h=4,w=3,k=4,t=2,r=3,s=3,stride=2,output_pad=1x0x1",
+        ),
         (f"{TOPOLOGY}Batch Size,Padding,\nA net,\na,9,8,3,3,4,6,1,2,1,#dw", f"{CONV},pad=1"),
         (
             TOPOLOGY.replace("IFMAP Height", "IFMAP Width") + "\na,9,8,3,3,4,6,2,2",

@@ -133,6 +133,11 @@ CASES = {
         {**WGMMA, "store": "tma", "stages": 1},
         {"phases": "split", "store": "tma"},
     ),
+    "phases of a volume": (
+        "conv3d_transpose:n=1,c=32,d=2,h=4,w=8,k=32,t=3,r=2,s=4,stride=2,pad=1x0x1,output_pad=1x0x0",
+        {**WGMMA, "box": 1},
+        {"phases": "split", "loader_a": "tma"},
+    ),
     "zeros between taps": (TRANSPOSED + ",r=4,s=4,pad=1", {**WGMMA, "phases": 0}, {"phases": "whole"}),
     "residual in vectors": (
         DENSE + ",epilogue=bias+residual",

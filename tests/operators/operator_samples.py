@@ -15,10 +15,8 @@ LAYOUTS = {
     **dict.fromkeys(
         ("gemv", "grouped_dense", "einsum", "capsule_conv2d", "mean", "variance", "scan"), (None,)
     ),
-    **dict.fromkeys(
-        ("conv1d", "conv2d", "conv3d", "depthwise_conv2d", "conv2d_transpose", "batched_conv2d"),
-        ("nhwc", "nchw"),
-    ),
+    **dict.fromkeys(("conv1d", "conv2d", "conv3d", "depthwise_conv2d", "batched_conv2d"), ("nhwc", "nchw")),
+    **dict.fromkeys(("conv2d_transpose", "conv3d_transpose"), ("nhwc", "nchw")),
 }
 _PLAIN_KEYS = {"dense": "mnk", "batch_matmul": "bmnk", "grouped_dense": "gmnk"}
 
@@ -37,7 +35,8 @@ def random_workload(name, layout, epilogue, seed):
 
 
 def _convolution_keys(name, rng):
-    image, taps = {"conv1d": ("w", "s"), "conv3d": ("dhw", "trs")}.get(name, ("hw", "rs"))
+    kind = name.removesuffix("_transpose")
+    image, taps = {"conv1d": ("w", "s"), "conv3d": ("dhw", "trs")}.get(kind, ("hw", "rs"))
 
     def per_axis(lowest, highest):
         return "x".join(str(rng.randint(lowest, highest)) for _ in image)
@@ -51,7 +50,7 @@ def _convolution_keys(name, rng):
     keys["k"] = groups * rng.randint(1, 3)
     if name == "capsule_conv2d":
         return keys | {"capsules": rng.randint(1, 3)}
-    if name == "conv2d_transpose":
+    if name.endswith("_transpose"):
         keys["output_pad"] = "x".join(str(rng.randrange(int(step))) for step in keys["stride"].split("x"))
     return keys if name == "batched_conv2d" else keys | {"groups": groups}
 

@@ -55,6 +55,7 @@ def test_the_reference_agrees_with_pytorch(name, layout):
         "conv2d:n=2,c=3,h=6,w=7,k=4,r=3,s=2,stride=2x1,pad=0x2,extra_pad=1x-1,layout=nchw,epilogue=bias",
         "depthwise_conv2d:n=1,c=4,h=6,w=6,r=3,s=3,stride=2,extra_pad=1",
         "conv2d_transpose:n=1,c=3,h=4,w=4,k=2,r=3,s=3,stride=2,pad=0x1,extra_pad=1x-1,output_pad=1",
+        "conv3d_transpose:n=1,c=3,d=3,h=4,w=2,k=2,t=2,r=3,s=3,stride=2,pad=0x1x1,extra_pad=1x-1x0,output_pad=1x0x1",
     ],
 )
 def test_uneven_padding_agrees_with_pytorch(workload):

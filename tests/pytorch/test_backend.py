@@ -68,6 +68,20 @@ def test_convolutions_take_in_their_norms_and_keep_eagers_strides(compiled):
     assert_as_eager(ours, model, x)
 
 
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last_3d])
+def test_a_transposed_convolution_of_a_volume(compiled, memory_format):
+    layer = nn.ConvTranspose3d(8, 4, (2, 3, 3), (2, 1, 2), (0, 1, 1), output_padding=(1, 0, 0), groups=2)
+    model = nn.Sequential(layer, nn.ReLU()).half().eval()
+    x = torch.randn(2, 8, 2, 3, 4).half().contiguous(memory_format=memory_format)
+    ours, summaries = compiled(model)
+    assert_as_eager(ours, model, x)
+    assert workloads(*summaries) == {
+        "conv3d_transpose:n=2,c=8,d=2,h=3,w=4,k=4,t=2,r=3,s=3,stride=2x1x2,pad=0x1x1,output_pad=1x0x0,"
+        "groups=2,epilogue=bias+relu": 1
+    }
+    assert workloads(amos.workloads(model, [x])) == workloads(*summaries)
+
+
 @pytest.mark.parametrize("precision", ["fp16", "bf16", "autocast"])
 def test_a_folded_norm_neither_overflows_nor_vanishes(compiled, precision):
     # The input of each channel, then its norm's weight, mean and variance.

@@ -222,7 +222,7 @@ convolution_kind = choice(
         "fprop fwd forward conv conv1d conv2d conv3d convolution pointwise pw fc linear dense": "fprop",
         "dgrad bwddata backwarddata": "dgrad",
         "wgrad bwdfilter bwdweight bwdweights backwardfilter backwardweights": "wgrad",
-        "transposed deconv convtranspose convtranspose2d conv2dtranspose": "transposed",
+        "transposed deconv convtranspose convtranspose2d conv2dtranspose convtranspose3d conv3dtranspose": "transposed",
         "depthwise dw dwconv depthwiseconv depthwiseconv2d": "depthwise",
         "pool pooling maxpool avgpool maxpool2d avgpool2d": "pool",
     }

@@ -211,6 +211,10 @@ def _steps(rank: int) -> tuple[Key, ...]:
     )
 
 
+def _output_pad(rank: int) -> Size:
+    return Size("output_pad", 0, minimum=0, axes=rank)
+
+
 def _layout(image: str) -> Choice:
     last, first = f"n{image}c", f"nc{image}"
     return Choice("layout", (last, first), {"nhwc": last, "nchw": first})
@@ -218,20 +222,21 @@ def _layout(image: str) -> Choice:
 
 _GROUPS = Size("groups", 1)
 _PLANAR = (*sizes("n c h w k r s"), *_steps(2))
-_OUTPUT_PAD = Size("output_pad", 0, minimum=0, axes=2)
+_VOLUME = (*sizes("n c d h w k t r s"), *_steps(3))
 
 DEFINITIONS = tuple(
     Definition(name, (*keys, COMBINE), build, _check)
     for name, keys, build in (
         ("conv1d", (*sizes("n c w k s"), *_steps(1), _GROUPS, _layout("w")), _convolution),
         ("conv2d", (*_PLANAR, _GROUPS, _layout("hw")), _convolution),
-        ("conv3d", (*sizes("n c d h w k t r s"), *_steps(3), _GROUPS, _layout("dhw")), _convolution),
+        ("conv3d", (*_VOLUME, _GROUPS, _layout("dhw")), _convolution),
         (
             "depthwise_conv2d",
             (*sizes("n c h w r s"), *_steps(2), Size("multiplier", 1), _layout("hw")),
             _depthwise,
         ),
-        ("conv2d_transpose", (*_PLANAR, _OUTPUT_PAD, _GROUPS, _layout("hw")), _transposed),
+        ("conv2d_transpose", (*_PLANAR, _output_pad(2), _GROUPS, _layout("hw")), _transposed),
+        ("conv3d_transpose", (*_VOLUME, _output_pad(3), _GROUPS, _layout("dhw")), _transposed),
         ("capsule_conv2d", (*sizes("n c h w k r s capsules"), *_steps(2)), _capsule),
         ("batched_conv2d", (*_PLANAR, _layout("hw")), _batched),
     )

@@ -273,12 +273,11 @@ def _convolution(workload: WorkloadSpec, operator: Operator) -> Iterator[VendorK
 
 def _transposed(workload: WorkloadSpec, operator: Operator) -> Iterator[VendorKernel]:
     keys = workload.keys
+    convolve = functional.conv_transpose3d if len(keys["stride"]) == 3 else functional.conv_transpose2d
 
     def run(x: torch.Tensor, w: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
         stride, pad, dilation = _window(keys)
-        return functional.conv_transpose2d(
-            x, w, bias, stride, pad, keys["output_pad"], keys["groups"], dilation
-        )
+        return convolve(x, w, bias, stride, pad, keys["output_pad"], keys["groups"], dilation)
 
     yield VendorKernel("conv_transpose", _in_layout(keys, run))
     yield VendorKernel("conv_transpose_bias", _in_layout(keys, run), ("bias",))
@@ -336,6 +335,7 @@ _FAMILIES: dict[str, Callable[[WorkloadSpec, Operator], Iterator[VendorKernel]]]
     "conv3d": _convolution,
     "depthwise_conv2d": _convolution,
     "conv2d_transpose": _transposed,
+    "conv3d_transpose": _transposed,
     "capsule_conv2d": _capsule,
     "batched_conv2d": _batched_convolution,
     "mean": _mean,
