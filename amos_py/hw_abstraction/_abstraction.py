@@ -45,10 +45,13 @@ class Signature:
     def accumulator_type(self) -> str:
         return ACCUMULATOR_REGISTERS[self.accumulate]
 
+    @property
+    def sums_per_register(self) -> int:
+        return max(32 // TYPES[self.accumulate].bits, 1)
+
     def accumulator_registers(self, warps: int = 1) -> int:
         """How many each thread has for one fragment, which so many warps share."""
-        elements = self.shape[0] * self.shape[1] // (WARP_THREADS * warps)
-        return elements // 2 if self.accumulate == "fp16" else elements
+        return self.shape[0] * self.shape[1] // (WARP_THREADS * warps * self.sums_per_register)
 
     def rows(self, side: str) -> int:
         """The rows of operand "a" or "b". Each is seen as [rows, k]."""

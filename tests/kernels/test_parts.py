@@ -20,6 +20,7 @@ MMA = {
     "tile_k": 32,
     "stages": 2,
 }
+MMA_IN_FP16 = {**MMA, "intrinsic": "mma_fp16_fp16", "accumulate": "fp16", "frags_m": 2}
 WMMA = {"intrinsic": "wmma_fp16_fp32", "shape": "16x16x16", "warps_n": 2, "tile_k": 32, "stages": 3}
 DENSE = "dense:m=100,n=56,k=200"
 GRID = "dense:m=500,n=120,k=104"
@@ -85,6 +86,23 @@ CASES = {
         {"split": "scratch"},
     ),
     "direct store": (DENSE + ",epilogue=scale+silu", {**MMA, "store": "direct"}, {"store": "direct"}),
+    "fp16 sums in words": (DENSE + ",epilogue=bias+residual", MMA_IN_FP16, {"store": "staged"}),
+    "fp16 sums in halves": (DENSE, {**MMA_IN_FP16, "swap": 1}, {"store": "staged-transposed"}),
+    "fp16 sums stored directly": (
+        DENSE + ",epilogue=scale+silu",
+        {**MMA_IN_FP16, "store": "direct"},
+        {"store": "direct"},
+    ),
+    "fp16 sums widened one by one": (
+        DENSE,
+        {**MMA_IN_FP16, "store": "direct", "swap": 1, "out_dtype": "fp32"},
+        {"store": "direct-transposed"},
+    ),
+    "fp16 sums split twice": (
+        "dense:m=37,n=21,k=200",
+        {**MMA_IN_FP16, "warps_k": 2, "split_k": 2, "split_mode": "cluster"},
+        {"split": "cluster+warps"},
+    ),
     "TMA store": (DENSE + ",epilogue=bias+relu", {**WGMMA, "store": "tma"}, {"store": "tma"}),
     "transposed TMA store": (DENSE, {**WGMMA, "store": "tma", "swap": 1}, {"store": "tma-transposed"}),
     "persistent": (

@@ -41,6 +41,8 @@ SUMS_16X24 = [*SUMS_16X8, (0, 8), (0, 9), (8, 8), (8, 9), (0, 16), (0, 17), (8, 
 MMA = {
     ("mma_fp16_fp32", (16, 8, 16)): (HALVES_16X16, HALVES_8X16, SUMS_16X8),
     ("mma_fp16_fp32", (16, 8, 8)): (HALVES_16X8, HALVES_8X8, SUMS_16X8),
+    ("mma_fp16_fp16", (16, 8, 16)): (HALVES_16X16, HALVES_8X16, SUMS_16X8),
+    ("mma_fp16_fp16", (16, 8, 8)): (HALVES_16X8, HALVES_8X8, SUMS_16X8),
     ("mma_bf16_fp32", (16, 8, 16)): (HALVES_16X16, HALVES_8X16, SUMS_16X8),
     ("mma_bf16_fp32", (16, 8, 8)): (HALVES_16X8, HALVES_8X8, SUMS_16X8),
     ("mma_tf32_fp32", (16, 8, 8)): (WORDS_16X8, WORDS_8X8, SUMS_16X8),
@@ -102,9 +104,16 @@ def test_mma(name, shape):
     fragments = [
         pointer(encode(held(x, table), dtype).view(word)) for x, table in ((a, table_a), (b, table_b))
     ]
-    sums = pointer(np.zeros((32, len(table_c)), intrinsic.signature.accumulator_type))
+
+    def in_registers(matrix):
+        """Two fp16 sums share a register, the first one lowest."""
+        data = encode(held(matrix, table_c), intrinsic.dag.accumulate)
+        return data.view(intrinsic.signature.accumulator_type)
+
+    before = np.arange(float(shape[0] * shape[1])).reshape(shape[:2])
+    sums = pointer(in_registers(before))
     intrinsic.multiply.function((False, False)).twin(warp_with(None), sums, *fragments)
-    np.testing.assert_array_equal(sums.file.values.T, held(a @ b.T, table_c))
+    np.testing.assert_array_equal(sums.file.values.T, in_registers(before + a @ b.T))
 
 
 def in_swizzled_lines(matrix):

@@ -24,12 +24,12 @@ def add_step(operator, total, products):
     return convert(exact, "fp16") if operator.accumulate == "fp16" else truncate(exact, kept_bits, exact)
 
 
-def simulate(operator, inputs):
+def simulate(operator, inputs, step=None):
     """The sums that a Tensor Core gives for a dense operator, and one step's share of them."""
     a, w = (array.astype(np.float64).T for array in inputs[:2])
     if operator.dtype == "tf32":
         a, w = convert(a, "tf32"), convert(w, "tf32")
-    step = STEP_TERMS[operator.dtype]
+    step = step or STEP_TERMS[operator.dtype]
     total = np.zeros(operator.output.shape)
     for start in range(0, len(a), step):
         products = a[start : start + step, :, None] * w[start : start + step, None, :]
@@ -52,14 +52,15 @@ def test_hardware_rounding_passes_and_a_dropped_step_fails(dtype, accumulate, k)
 
 @pytest.mark.parametrize("k", [1, 32, 512, 4096])
 @pytest.mark.parametrize(
-    ("dtype", "accumulate"), [("fp16", "fp32"), ("fp16", "fp16"), ("tf32", None), ("fp8", None)]
+    ("dtype", "accumulate", "step"),
+    [("fp16", "fp32", 16), ("fp16", "fp16", 16), ("fp16", "fp16", 8), ("tf32", None, 8), ("fp8", None, 32)],
 )
-def test_the_bound_leaves_room_for_the_worst_of_a_billion_outputs(dtype, accumulate, k):
-    """The worst of 10^9 normal errors is 6.1 standard deviations."""
+def test_the_bound_leaves_room_for_the_worst_of_a_billion_outputs(dtype, accumulate, step, k):
+    """The worst of 10^9 normal errors is 6.1 standard deviations. A shorter instruction rounds more often."""
     operator = parse_workload(f"dense:m=48,n=48,k={k}", dtype, accumulate, "fp64")
     inputs = random_inputs(operator)
     expected, tolerance = reference(operator, inputs)
-    shares = (simulate(operator, inputs)[0].ravel() - expected) / tolerance
+    shares = (simulate(operator, inputs, step)[0].ravel() - expected) / tolerance
     assert np.abs(shares).max() < 0.75
     assert k == 1 or np.sqrt(np.mean(shares**2)) < 1 / 6.5
 

@@ -73,6 +73,19 @@ def store_shared(count: int, dtype: str) -> DeviceFunction:
     )
 
 
+def _store_shared_half(warp: Warp, address: Lanes, bits: Lanes) -> None:
+    warp.write_shared(warp.active(address), warp.active(bits).astype(np.uint16)[:, None].view(np.uint8))
+
+
+# It stores the low 16 bits of a word.
+STORE_SHARED_HALF = DeviceFunction(
+    "store_shared_half",
+    "int address, uint bits",
+    asm("st.shared.u16 [%0], %1;", (), ['"r"(address)', '"r"(bits)']),
+    _store_shared_half,
+)
+
+
 @cache
 def load_global(count: int, dtype: str, coherent: bool = False) -> DeviceFunction:
     """It gives zeros unless `valid`. A coherent load sees what other blocks of the same kernel have published."""

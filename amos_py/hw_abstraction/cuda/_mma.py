@@ -11,12 +11,12 @@ import numpy as np
 from ...core import TYPES
 from ...ir import DeviceFunction
 from .._abstraction import AccumulatorStore, MatrixMultiply, OperandLoad, TileView
-from .._bits import decode, lane_bytes
+from .._bits import decode, encode, lane_bytes, set_lane_bytes
 from .._dag import HardwareAbstractionDAG
 from .._instruction import RegisterLayout, held_indices
 from .._machine import RegisterPointer, Warp
 from ._matrices import load_matrices
-from ._memory import load_shared, store_shared
+from ._memory import STORE_SHARED_HALF, load_shared, store_shared
 
 if TYPE_CHECKING:
     from ...ir import Index, KernelBuilder, Registers
@@ -26,10 +26,14 @@ MAX_WARP_ROWS = 16  # a warp holds at most so many rows of an accumulator fragme
 ACCUMULATOR_LAYOUT = RegisterLayout(run=2, core_rows=CORE_ROWS)
 
 
-def accumulate(registers: np.ndarray, product: np.ndarray) -> None:
-    """Add a warp's [rows, columns] product to its [register, lane] accumulators."""
-    total = registers + product.take(held_indices(ACCUMULATOR_LAYOUT, *product.shape))
-    registers[:] = total if registers.dtype.kind == "f" else total.astype(np.int64)
+def accumulate(registers: np.ndarray, product: np.ndarray, dtype: str) -> None:
+    """Add a warp's [rows, columns] product to its [register, lane] accumulators of that type."""
+    held = product.take(held_indices(ACCUMULATOR_LAYOUT, *product.shape))
+    if TYPES[dtype].bits == 16:  # two sums share a register
+        set_lane_bytes(registers, encode(decode(lane_bytes(registers), dtype) + held.T, dtype))
+    else:
+        total = registers + held
+        registers[:] = total if TYPES[dtype].is_float else total.astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,8 @@ class MMASync(MatrixMultiply):
 
         def twin(warp: Warp, accumulator: RegisterPointer, a: RegisterPointer, b: RegisterPointer) -> None:
             warp.require_converged("mma.sync")
-            accumulate(accumulator.view(count), self.product(loads[0].matrix(a), loads[1].matrix(b)))
+            product = self.product(loads[0].matrix(a), loads[1].matrix(b))
+            accumulate(accumulator.view(count), product, signature.accumulate)
 
         source, result = TYPES[signature.dtype].ptx_name, TYPES[signature.accumulate].ptx_name
         opcode = f"mma.sync.aligned.{signature.shape_name}.row.col.{result}.{source}.{source}.{result}"
@@ -113,15 +118,17 @@ class MMAStore(AccumulatorStore):
     ) -> None:
         rows = min(self.signature.shape[0], MAX_WARP_ROWS)
         together = 1 if view.tile.transposed else 2
+        per_register = self.signature.sums_per_register
         with builder.loop("pair", rows * self.signature.shape[1] // 64) as pair:
             down, across = ACCUMULATOR_LAYOUT.place(rows, view.lane, pair)
             for step in range(0, 2, together):
                 address = view.at(row + down, column + across + step)
-                builder.call(
-                    store_shared(together, accumulators.dtype),
-                    address,
-                    accumulators.at(first + 2 * pair + step),
-                )
+                register = first + 2 // per_register * pair + step // per_register
+                if together < per_register:  # the halves of a register go to different lines
+                    builder.call(STORE_SHARED_HALF, address, accumulators[register] >> 16 * step)
+                else:
+                    store = store_shared(together // per_register, accumulators.dtype)
+                    builder.call(store, address, accumulators.at(register))
 
 
 class MMABaseHwAbsDAG(HardwareAbstractionDAG):
@@ -132,6 +139,7 @@ class MMABaseHwAbsDAG(HardwareAbstractionDAG):
     _opcode = "mma.sync"
     _buildable_shapes = {
         ("fp16", "fp32"): ((16, 8, 16), (16, 8, 8)),
+        ("fp16", "fp16"): ((16, 8, 16), (16, 8, 8)),
         ("bf16", "fp32"): ((16, 8, 16), (16, 8, 8)),
         ("tf32", "fp32"): ((16, 8, 8), (16, 8, 4)),
         ("fp64", "fp64"): ((16, 8, 16), (16, 8, 8), (16, 8, 4), (8, 8, 4)),

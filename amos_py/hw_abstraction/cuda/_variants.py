@@ -44,6 +44,10 @@ class MMAFp16Fp32(MMABaseHwAbsDAG):
     transposes = True
 
 
+class MMAFp16Fp16(MMAFp16Fp32):
+    name, accumulate = "mma_fp16_fp16", "fp16"
+
+
 class MMABf16Fp32(MMAFp16Fp32):
     name, dtype = "mma_bf16_fp32", "bf16"
     capabilities = _SINCE_AMPERE

@@ -128,7 +128,7 @@ class WGMMAAsync(MatrixMultiply):
             first = warp.index % WGMMABaseHwAbsDAG.unit_warps * MAX_WARP_ROWS
             left = self._matrix(warp, a, range(first, first + MAX_WARP_ROWS), transposed[0])
             right = self._matrix(warp, b, range(columns), transposed[1])
-            accumulate(accumulator.view(count), self.product(left, right))
+            accumulate(accumulator.view(count), self.product(left, right), signature.accumulate)
             warp.hold(accumulator.file, Engine.WGMMA)
 
         source = TYPES[signature.dtype]

@@ -232,18 +232,16 @@ def _pair_places(block: Block, sums: Accumulators, pair: Index) -> list[tuple[In
     """The (row, column) in the tile of a thread's accumulators number 2 x pair and the next."""
     plan = block.plan
     m, n, _ = plan.intrinsic.shape
-    pairs = plan.intrinsic.accumulator_registers // 2
-    fragment = pair // pairs
-    row, column = _layout(block).place(sums.warp_rows, block.lane, pair % pairs)
+    fragment = pair // sums.fragment_pairs
+    row, column = _layout(block).place(sums.warp_rows, block.lane, pair % sums.fragment_pairs)
     row = sums.row + sums.warp_row + row + fragment // plan.schedule.frags_n * m
     column = sums.column + column + fragment % plan.schedule.frags_n * n
     return [(row, column), (row, column + 1)]
 
 
 def _write_directly(block: Block, work: WorkItem, sums: Accumulators) -> None:
-    with block.builder.loop("pair", block.plan.accumulator_registers // 2) as pair:
-        values = [sums.registers[2 * pair], sums.registers[2 * pair + 1]]
-        store_results(block, work, _pair_places(block, sums, pair), values)
+    with block.builder.loop("pair", sums.pairs) as pair:
+        store_results(block, work, _pair_places(block, sums, pair), sums.pair(pair))
 
 
 def _write_through_tma(block: Block, work: WorkItem, sums: Accumulators) -> None:
@@ -253,10 +251,9 @@ def _write_through_tma(block: Block, work: WorkItem, sums: Accumulators) -> None
     assert store.tile is not None and store.box is not None
     core_rows = _layout(block).core_rows
     pair_words = store.tile.bits // 16
-    pairs = plan.accumulator_registers // 2
 
     pieces, buffers = store_pieces(plan), plan.store_buffers
-    piece_pairs = pairs // pieces
+    piece_pairs = sums.pairs // pieces
     leader = builder.let("leader", _leads_its_unit(block))
     if not plan.schedule.persistent:  # the pieces take the place of the stages
         block.sync_consumers()
@@ -265,7 +262,7 @@ def _write_through_tma(block: Block, work: WorkItem, sums: Accumulators) -> None
         results = builder.registers("results", piece_pairs * pair_words, "uint32")
         with builder.loop("pair", piece_pairs) as within:
             pair = piece * piece_pairs + within
-            values = [sums.registers[2 * pair], sums.registers[2 * pair + 1]]
+            values = sums.pair(pair)
             for at, word in enumerate(result_words(block, work, _pair_places(block, sums, pair), values)):
                 builder.store(results, within * pair_words + at, word)
         if plan.schedule.persistent:

@@ -6,8 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ....hw_abstraction import WARP_THREADS, Completion, Place, SharedLayout, TileView, round_words_to_tf32
-from ....ir import Index, below
+from ....hw_abstraction import (
+    WARP_THREADS,
+    Completion,
+    ElementwiseMemoryAbstraction,
+    Place,
+    SharedLayout,
+    TileView,
+    round_words_to_tf32,
+)
+from ....ir import Index, Number, below
 from ....space import CDParamGenerator, FlipFlopParamGenerator, ParamGenerator, Product, Select
 from .._columns import each
 from .._operand_plan import SWIZZLED
@@ -240,6 +248,8 @@ class Accumulators:
         self.column = builder.let("unit_column", across * (schedule.frags_n * n))
         self.warp_rows = m // unit_warps  # a warp has so many rows of each fragment
         self.warp_row = warp % unit_warps * self.warp_rows
+        self.fragment_pairs = self.warp_rows * n // (2 * WARP_THREADS)  # a thread holds its sums in pairs
+        self.pairs = schedule.frags_m * schedule.frags_n * self.fragment_pairs
         self.registers = builder.registers(
             "sums", plan.accumulator_registers, self._intrinsic.signature.accumulator_type
         )
@@ -247,6 +257,14 @@ class Accumulators:
 
     def first_register(self, down: Index, across: Index) -> Index:
         return (down * self._block.plan.schedule.frags_n + across) * self._intrinsic.accumulator_registers
+
+    def pair(self, number: Index) -> list[Number]:
+        """The values of the thread's sums number 2 x `number` and the next."""
+        signature = self._intrinsic.signature
+        if signature.sums_per_register == 1:
+            return [self.registers[2 * number], self.registers[2 * number + 1]]
+        half = ElementwiseMemoryAbstraction(signature.accumulate)
+        return [half.value(self._block.builder, self.registers[number] >> bit) for bit in (0, half.bits)]
 
     def multiply(self, stage: Index, step: Index, pending_batches: int = 0) -> None:
         """Add the product of the two tiles in a stage; warps that split k take its instructions in turn."""
