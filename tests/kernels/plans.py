@@ -29,4 +29,9 @@ def plainest_plan(workload, *arguments, **knobs):
 def quick_plan(generator, rng: random.Random, pinned=None, draws=6):
     """A random plan; of a few draws, the one with the least to emulate."""
     plans = [generator.plan(generator.space.sample(rng, pinned)) for _ in range(draws)]
-    return min(plans, key=lambda plan: plan.tiles * plan.depth.tiles * plan.threads)
+    return min(plans, key=_emulated_work)
+
+
+def _emulated_work(plan):
+    """A kernel of strips has no tiles along k."""
+    return plan.tiles * (plan.depth.tiles if hasattr(plan, "depth") else plan.steps) * plan.threads
