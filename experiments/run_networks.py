@@ -148,13 +148,13 @@ def our_options(name: str, folder: Path, flags: argparse.Namespace) -> dict[str,
 
 
 def describe(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """What the back end says of a model's graphs, without the names of the layers."""
+    """What the back end says of a model's graphs. Its latencies go, since other models may have shared the card."""
     return {
         "rest": sorted({each["rest"] for each in summaries}),
         "notes": [note for each in summaries for note in each["notes"]],
         **{
             kind: [
-                {key: value for key, value in row.items() if key != "layers"}
+                {key: value for key, value in row.items() if key not in ("layers", "latency_us", "latency_source")}
                 for each in summaries
                 for row in each[kind]
             ]
