@@ -154,7 +154,11 @@ def describe(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "notes": [note for each in summaries for note in each["notes"]],
         **{
             kind: [
-                {key: value for key, value in row.items() if key not in ("layers", "latency_us", "latency_source")}
+                {
+                    key: value
+                    for key, value in row.items()
+                    if key not in ("layers", "latency_us", "latency_source")
+                }
                 for each in summaries
                 for row in each[kind]
             ]

@@ -44,6 +44,6 @@ def dependent_kernels(
         with progress_bar("amos times chains", len(own), "workload", shown=progress) as bar:
             for request, program in zip(own, programs, strict=True):
                 if program.launches[-1].is_dependent:
-                    kernels[request] = lasting(Kernel(supplied[request].kernel.operator, program))
+                    kernels[request] = lasting(Kernel(request.operator, program))
                 bar.update()
     return kernels

@@ -1,15 +1,18 @@
 """Our layers as one PyTorch operator, so that Inductor can compile the rest of a graph around them."""
 
 import copy
+import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
-from torch._inductor import list_mode_options
+from torch._inductor import config, list_mode_options
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
 from ._kernel_call import KernelCall
+
+_CACHEABLE = "unsafe_marked_cacheable_functions"  # The oldest releases of PyTorch that we allow lack it.
 
 # Inductor's cache holds only a layer's key. We register the layer before we ask Inductor for anything.
 _layers: dict[str, KernelCall] = {}
@@ -51,8 +54,20 @@ def compile_rest(
         torch.fx.GraphModule(module, graph),
         list(example_inputs),
         inner_compile=partial(_with_static_inputs, static_inputs),
-        config_patches=list_mode_options(mode),
+        config_patches=list_mode_options(mode) | _with_a_cached_trace(graph, static_inputs),
     )
+
+
+def _with_a_cached_trace(graph: Any, static_inputs: Sequence[int]) -> dict[str, Any]:
+    """The setting that spares a later process Inductor's trace of a graph that calls our functions."""
+    ours = {node.target for node in graph.nodes if inspect.isfunction(node.target)}
+    # These values enter the cache's key, which would otherwise know nothing of the static inputs.
+    keys = {
+        f"{each.__module__}.{each.__name__}": repr((inspect.getsource(each), list(static_inputs)))
+        for each in sorted(ours, key=lambda each: each.__name__)
+        if each.__module__.startswith(f"{__package__}.")
+    }
+    return {_CACHEABLE: getattr(config, _CACHEABLE) | keys} if hasattr(config, _CACHEABLE) else {}
 
 
 def _with_static_inputs(positions: Sequence[int], *arguments: Any, **options: Any) -> Any:

@@ -100,7 +100,7 @@ class KernelCall:
         a, w = ((tensor.shape, tensor.stride()) for tensor in tensors[:2])
         kernel = self._kernel_for(recipe.workload(a, w))
         views, prepare = _views(recipe, tensors), None
-        if kernel.operator.is_frozen:
+        if kernel.program.frozen:
             prepare, views[1] = partial(_prepared, kernel, views[1], WeakIdKeyDictionary()), _as_it_is
             tensors = (first, prepare(tensors[1]), *tensors[2:])
 

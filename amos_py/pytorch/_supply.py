@@ -5,13 +5,13 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..core import AmosError, progress_bar
 from ..evaluators import Evaluator, choose_evaluator
 from ..ir import Operator, Program
-from ..operators import parse_workload
+from ..operators import check_workload
 from ..records import Records, Stop, TaskKey, Winner
 from ..runtime import Kernel, make_kernel
 from ..search import FIRST_TURN_IN_HASTE
@@ -23,13 +23,13 @@ from ..tuning import (
     LayerSearch,
     StoredKernel,
     TimeLimit,
-    best_winner,
+    best_of,
     known_fault,
+    named_task,
     nearest_winners,
     own_winner,
     records_path,
     stored_kernel,
-    task_key,
     tune_layers,
 )
 from ._options import BackendOptions
@@ -54,7 +54,16 @@ class KernelRequest(NamedTuple):
     keeps_groups_apart: bool = False
 
     def operator(self) -> Operator:
-        return replace(parse_workload(self.workload, self.dtype), is_frozen=self.frozen)
+        return self.as_workload().operator()
+
+    def as_workload(self, count: int = 1) -> Workload:
+        return Workload(self.workload, self.dtype, count=count, frozen=self.frozen)
+
+    def task(self) -> TaskKey:
+        """It does without the operator, so a process that finds every kernel in the records imports no TVM."""
+        return named_task(
+            *check_workload(self.workload, self.dtype, None, None), self.frozen, self.evaluator()
+        )
 
     def narrowing(self) -> Narrowing:
         return Narrowing(fixed={"merge": ["1"]} if self.keeps_groups_apart else {})
@@ -85,7 +94,7 @@ def supply(
         by_device = {(each.device, each.threads): each.evaluator() for each in unknown}
         for position, (device, evaluator) in enumerate(by_device.items()):
             requested = {
-                Workload(each.workload, each.dtype, count=counts[each], frozen=each.frozen): each
+                each.as_workload(counts[each]): each
                 for each in unknown
                 if (each.device, each.threads) == device
             }
@@ -103,7 +112,7 @@ def supply(
             for workload, error in failed.items():
                 request = requested[workload]
                 # An untuned one would do.
-                if not best_winner(records, request.operator(), evaluator, request.narrowing()):
+                if not best_of(records.runs(request.task()), request.narrowing(), None):
                     errors[request] = error
         return {each: errors.get(each) or _stored(each, records, each in unknown) for each in counts}
 
@@ -144,12 +153,12 @@ def _recall(
     adapting = _first_part(limit, _MOST_TIME_FOR_NEAR_RECORDS)
 
     def begin(request: KernelRequest) -> None:
-        operator, evaluator = request.operator(), request.evaluator()
-        task, narrowing = task_key(operator, evaluator), request.narrowing()
+        task, narrowing = request.task(), request.narrowing()
         if (near := _near_winners(task, narrowing, records, has_budget=options.trials > 0)) is not None:
             unknown[request] = nearest_winners(records, task, any_epilogue=True)
             if near and adapting.seconds_left > 0:
-                adaptations.append((request, Adaptation(operator, narrowing, near, evaluator)))
+                adaptation = Adaptation(request.operator(), narrowing, near, request.evaluator())
+                adaptations.append((request, adaptation))
 
     def finish_oldest() -> None:
         request, adaptation = adaptations.popleft()
@@ -196,15 +205,15 @@ def _near_winners(
 
 
 def _stored(request: KernelRequest, records: Records, was_searched: bool) -> SuppliedKernel:
-    operator, evaluator = request.operator(), request.evaluator()
-    found = best_winner(records, operator, evaluator, request.narrowing())
+    evaluator = request.evaluator()
+    found = best_of(records.runs(request.task()), request.narrowing(), None)
     assert found is not None
     key, winner = found
     is_emulated = evaluator.verifier == "emulator"
-    if is_emulated or known_fault(operator, winner.program):
-        kernel = stored_kernel(operator, evaluator.device, key, winner)
+    if is_emulated or known_fault(None, winner.program):
+        kernel = stored_kernel(request.operator(), evaluator.device, key, winner)
     else:  # a launch needs no plan, and making one takes a while
-        kernel = make_kernel(operator, winner.program)
-    stored = StoredKernel(operator, evaluator.device, key, winner)
+        kernel = make_kernel(request.operator, winner.program)
+    stored = StoredKernel(request.as_workload(), evaluator.device, key, winner)
     origin = _ORIGINS.get(key.strategy, "search" if was_searched else "records")
     return SuppliedKernel(kernel if is_emulated else lasting(kernel), stored, origin, str(evaluator.source))

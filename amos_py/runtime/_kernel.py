@@ -38,8 +38,10 @@ class Kernel:
     A kernel may be called within torch.compile. It has no gradient: a backward pass that reaches it raises.
     """
 
-    def __init__(self, operator: Operator, program: Program, plan: Any = None) -> None:
-        self.operator = operator
+    def __init__(
+        self, operator: Operator | Callable[[], Operator], program: Program, plan: Any = None
+    ) -> None:
+        self._operator = operator
         self.program = program
         self.plan = plan
         self._form = CallForm(program)
@@ -53,6 +55,11 @@ class Kernel:
         self._output_shape = program.output.storage_shape
         self._output_type_name = TYPES[program.output.dtype].numpy_name
         _living_kernels[id(self)] = self
+
+    @functools.cached_property
+    def operator(self) -> Operator:
+        """A function may stand in for it until now, since a launch does without it and reading it imports TVM."""
+        return self._operator() if callable(self._operator) else self._operator
 
     def __repr__(self) -> str:
         return f"Kernel({self.operator.name}, {self.operator.dtype}, {self.program.arch})"

@@ -20,13 +20,14 @@ from ._session import Session as Session
 from ._session import TimeLimit as TimeLimit
 from ._start_up import command_clock as command_clock
 from ._stored import ANALYTIC_STRATEGY as ANALYTIC_STRATEGY
+from ._stored import best_of as best_of
 from ._stored import best_winner as best_winner
 from ._stored import known_fault as known_fault
+from ._stored import named_task as named_task
 from ._stored import records_path as records_path
 from ._stored import require_winner as require_winner
 from ._stored import stored_kernel as stored_kernel
 from ._stored import stored_plan as stored_plan
-from ._stored import task_key as task_key
 from ._tune import tune_one as tune_one
 from ._tune_each import TuningQueue as TuningQueue
 from ._tune_each import tune_each as tune_each

@@ -10,9 +10,10 @@ from typing import Any
 from ..core import AmosError
 from ..evaluators import ChainTimer, Evaluator
 from ..hw_abstraction import Machine
-from ..ir import Operator, Program
+from ..ir import Program
 from ..records import RunKey, Winner, description_to_json, program_from_json
 from ..runtime import DiskCache, Outcome, cache_folder
+from ..tasks import Workload
 from ..tensorization_phases import Plan
 from ._session import TimeLimit
 from ._stored import stored_plan
@@ -25,14 +26,14 @@ _CLEAR_GAIN = 0.99  # So short a timing cannot tell closer contenders apart.
 class StoredKernel:
     """A compile worker builds this as it would a plan, so that no time goes on planning here."""
 
-    operator: Operator
+    workload: Workload
     device: Machine
     key: RunKey
     winner: Winner
     launch: Any = None  # one of `Plan.dependent_launches`
 
     def build(self) -> Program:
-        plan = stored_plan(self.operator, self.device, self.key, self.winner)
+        plan = stored_plan(self.workload.operator(), self.device, self.key, self.winner)
         if plan is None or self.launch is None:
             raise AmosError("its schedule cannot be built again")
         return plan.launched(self.launch).build()
@@ -73,7 +74,7 @@ def fastest_in_a_chain(
 def _submit(kernel: StoredKernel, timer: ChainTimer) -> list[Future[Outcome]]:
     """A trial times a graph of many launches in a row, which is a chain."""
     contenders = [kernel.winner.program, *(replace(kernel, launch=each) for each in Plan.dependent_launches)]
-    return [timer.submit(kernel.operator, each, anew=True) for each in contenders]
+    return [timer.submit(kernel.workload.operator(), each, anew=True) for each in contenders]
 
 
 def _fastest(futures: Sequence[Future[Outcome]], limit: TimeLimit) -> Program | None:

@@ -1,12 +1,13 @@
 """How operators and searches are keyed in the records, and how a stored winner becomes a kernel again."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..core import InputError, say
 from ..evaluators import REPLAY_VERIFIER, Evaluator
 from ..hw_abstraction import Machine, Processor, is_called
-from ..ir import Operator, Program
-from ..records import FROZEN_SUFFIX, Records, RunKey, TaskKey, Winner
+from ..ir import Operator, Program, Types
+from ..records import FROZEN_SUFFIX, Records, Run, RunKey, TaskKey, Winner
 from ..runtime import Kernel, cache_folder, make_kernel
 from ..search import departures
 from ..tasks import FilePath, Narrowing, SearchOptions, build_generator
@@ -21,14 +22,19 @@ def records_path(db: FilePath | None) -> Path:
 
 
 def task_key(operator: Operator, evaluator: Evaluator) -> TaskKey:
+    types = Types(operator.dtype, operator.accumulate, operator.output.dtype)
+    return named_task(operator.name, types, operator.is_frozen, evaluator)
+
+
+def named_task(name: str, types: Types, is_frozen: bool, evaluator: Evaluator) -> TaskKey:
     device = evaluator.device
     return TaskKey(
-        workload=operator.name,
-        dtype=operator.dtype,
-        accumulate=operator.accumulate,
-        out_dtype=operator.output.dtype,
+        workload=name,
+        dtype=types.operand,
+        accumulate=types.accumulate,
+        out_dtype=types.output,
         device=evaluator.name_in_records,
-        arch=device.arch + FROZEN_SUFFIX * operator.is_frozen,
+        arch=device.arch + FROZEN_SUFFIX * is_frozen,
         sm_count=device.threads if isinstance(device, Processor) else device.sm_count,
         latency_source=evaluator.source,
     )
@@ -52,10 +58,16 @@ def run_key(options: SearchOptions) -> RunKey:
 def best_winner(
     records: Records, operator: Operator, evaluator: Evaluator, narrowing: Narrowing
 ) -> tuple[RunKey, Winner] | None:
-    """The fastest over all runs, among those with this intrinsic and these knobs. Doubtful ones come last."""
+    return best_of(records.runs(task_key(operator, evaluator)), narrowing, operator)
+
+
+def best_of(
+    runs: Iterable[Run], narrowing: Narrowing, operator: Operator | None
+) -> tuple[RunKey, Winner] | None:
+    """The fastest, among those with this intrinsic and these knobs. Doubtful ones come last."""
     found = [
         (run.key, winner)
-        for run in records.runs(task_key(operator, evaluator))
+        for run in runs
         if (winner := run.winner())
         and _uses(winner, narrowing.intrinsic)
         and narrowing.admits(winner.schedule)
@@ -85,11 +97,16 @@ def stored_plan(operator: Operator, device: Machine, key: RunKey, winner: Winner
     return None if config is None else generator.plan(config)
 
 
-def known_fault(operator: Operator, program: Program) -> str | None:
-    """What is wrong with a program that an earlier release verified and stored."""
+def known_fault(operator: Operator | None, program: Program) -> str | None:
+    """What is wrong with a program that an earlier release verified and stored.
+
+    An operator with no earlier sums, as a model's layers are, need not be given.
+    """
     if program.truncates_to_tf32:
         return "truncates to tf32, which shrinks every result"
-    if not {each.result.name for each in operator.earlier} <= {each.name for each in program.scratch}:
+    if operator and not {each.result.name for each in operator.earlier} <= {
+        each.name for each in program.scratch
+    }:
         return "does not scale its rows, so its terms can overflow or vanish"
     return None
 

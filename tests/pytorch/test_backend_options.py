@@ -4,6 +4,7 @@ import copy
 import functools
 import gc
 import platform
+import time
 import weakref
 
 import pytest
@@ -76,6 +77,20 @@ def test_inductor_runs_the_rest_at_any_size_and_from_its_cache(compiled, place, 
     torch._dynamo.reset()
     assert_as_eager(ours, model, torch.randn(2, 8, 3, 3).to(dtype))
     assert counters["inductor"]["fxgraph_cache_hit"] == 1
+    can_cache_traces = hasattr(torch._inductor.config, "unsafe_marked_cacheable_functions")
+    assert counters["aot_autograd"]["autograd_cache_hit"] == can_cache_traces
+
+
+def test_a_cached_trace_serves_only_the_same_static_inputs(compiled):
+    counters, x, w = torch._dynamo.utils.counters, torch.randn(4, 8).half(), torch.randn(24, 8).half()
+    counters.clear()
+    unseen = time.time()  # No earlier run has left this graph in the cache.
+    for weights in (w, nn.Parameter(w)):
+        torch._dynamo.reset()
+        compiled(lambda x, w: functional.linear(x, w).double() - unseen, inductor=True, **EMULATED)(
+            x, weights
+        )
+    assert counters["inductor"]["fxgraph_cache_miss"] == 2
 
 
 def test_a_cuda_graph_is_told_which_inputs_stay_where_they_are(compiled, monkeypatch):
@@ -88,6 +103,7 @@ def test_a_cuda_graph_is_told_which_inputs_stay_where_they_are(compiled, monkeyp
         return compile_inner(module, inputs, **options)
 
     monkeypatch.setattr(_inductor, "compile_fx_inner", spy)
+    monkeypatch.setattr(torch._functorch.config, "enable_autograd_cache", False)
     model = nn.Sequential(nn.Conv2d(8, 16, 2, bias=False)).half()
     compiled(model, inductor=True, frozen=True, **EMULATED)(torch.randn(2, 8, 3, 3).half())
     assert seen == [[(16, 8, 2, 2)] * 2]  # They are the weights, and their copy with the channels last.

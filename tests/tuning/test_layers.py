@@ -61,6 +61,15 @@ def test_layers_take_turns_and_tune_resumes_their_runs(gpu):
     assert [each.origin for each in supplied([layer(n=64)], trials=10, time=1000)] == ["records"]
 
 
+def test_a_layer_from_the_records_needs_no_operator_until_one_is_asked_for(gpu, monkeypatch):
+    request = layer(n=40)
+    amos.tune(request.workload, trials=1, strategy="random", progress=False)
+    with monkeypatch.context() as patch:
+        patch.setattr("amos_py.operators._workload._build", None)  # It would import TVM.
+        (result,) = supplied([request])
+    assert result.origin == "records" and result.kernel.operator.name == request.workload
+
+
 def test_a_distant_record_starts_a_search_but_serves_where_there_is_no_budget(gpu):
     amos.tune(layer(m=8).workload, trials=1, strategy="random", progress=False)
     assert supplied([layer(m=512)])[0].origin == "nearest record"
@@ -113,9 +122,11 @@ def test_a_search_that_was_cut_off_at_its_start_goes_on_once_there_is_a_budget(g
 
 
 def test_analytic_picks_are_the_same_from_workers(gpu, monkeypatch):
-    with ProcessPool(1) as pool:
-        monkeypatch.setattr(_tune_layers, "strategy_workers", lambda jobs: pool)
-        first, second = supplied([layer(n=32), layer(n=128)])
+    pools = []
+    monkeypatch.setattr(_tune_layers, "_LEAST_PICKS_FOR_WORKERS", 1)
+    monkeypatch.setattr(_tune_layers, "ProcessPool", lambda size: pools.append(size) or ProcessPool(1))
+    first, second = supplied([layer(n=32), layer(n=128)])
+    assert pools
     assert first.origin == second.origin == "analytic model"
     alone = amos.tune(layer(n=128).workload, trials=0, fresh=True, progress=False)
-    assert second.schedule == alone.schedule
+    assert second.stored.winner.schedule == alone.schedule

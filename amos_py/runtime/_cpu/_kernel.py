@@ -23,7 +23,9 @@ class HostKernel(Kernel):
     The result is a PyTorch tensor if all the inputs are, and a NumPy array otherwise.
     """
 
-    def __init__(self, operator: Operator, program: Program, plan: Any = None) -> None:
+    def __init__(
+        self, operator: Operator | Callable[[], Operator], program: Program, plan: Any = None
+    ) -> None:
         super().__init__(operator, program, plan)
         self._numpy_forms = [(tensor.shape, numpy_dtype(tensor.dtype)) for tensor in self._tensors]
         self._ready_slot = self._inputs.index(self._form.ready) if self._form.constant_inputs else 0
@@ -116,7 +118,7 @@ class HostKernel(Kernel):
             function(*[starts[slot] + offset for slot, offset in places])
 
 
-def make_kernel(operator: Operator, program: Program, plan: Any = None) -> Kernel:
+def make_kernel(operator: Operator | Callable[[], Operator], program: Program, plan: Any = None) -> Kernel:
     return (HostKernel if program.is_for_cpu else Kernel)(operator, program, plan)
 
 
