@@ -5,30 +5,31 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..core import AmosError, progress_bar
 from ..evaluators import Evaluator, choose_evaluator
 from ..ir import Operator, Program
-from ..operators import parse_workload
+from ..operators import check_workload
 from ..records import Records, Stop, TaskKey, Winner
 from ..runtime import Kernel, make_kernel
 from ..search import FIRST_TURN_IN_HASTE
-from ..tasks import SearchOptions, Workload
+from ..tasks import Narrowing, SearchOptions, Workload
 from ..tuning import (
     ANALYTIC_STRATEGY,
     NEAREST_STRATEGY,
     Adaptation,
+    LayerSearch,
     StoredKernel,
     TimeLimit,
-    best_winner,
+    best_of,
     known_fault,
+    named_task,
     nearest_winners,
     own_winner,
     records_path,
     stored_kernel,
-    task_key,
     tune_layers,
 )
 from ._options import BackendOptions
@@ -50,9 +51,22 @@ class KernelRequest(NamedTuple):
     device: str  # it is spelled as for --device
     threads: int | None = None  # of a kernel for the CPU
     frozen: bool = False
+    keeps_groups_apart: bool = False
 
     def operator(self) -> Operator:
-        return replace(parse_workload(self.workload, self.dtype), is_frozen=self.frozen)
+        return self.as_workload().operator()
+
+    def as_workload(self, count: int = 1) -> Workload:
+        return Workload(self.workload, self.dtype, count=count, frozen=self.frozen)
+
+    def task(self) -> TaskKey:
+        """It does without the operator, so a process that finds every kernel in the records imports no TVM."""
+        return named_task(
+            *check_workload(self.workload, self.dtype, None, None), self.frozen, self.evaluator()
+        )
+
+    def narrowing(self) -> Narrowing:
+        return Narrowing(fixed={"merge": ["1"]} if self.keeps_groups_apart else {})
 
     def evaluator(self) -> Evaluator:
         return choose_evaluator(self.device, threads=self.threads)
@@ -80,12 +94,15 @@ def supply(
         by_device = {(each.device, each.threads): each.evaluator() for each in unknown}
         for position, (device, evaluator) in enumerate(by_device.items()):
             requested = {
-                Workload(each.workload, each.dtype, count=counts[each], frozen=each.frozen): each
+                each.as_workload(counts[each]): each
                 for each in unknown
                 if (each.device, each.threads) == device
             }
             failed = tune_layers(
-                {workload: unknown[request] for workload, request in requested.items()},
+                {
+                    workload: LayerSearch(each.narrowing(), unknown[each])
+                    for workload, each in requested.items()
+                },
                 evaluator,
                 records,
                 SearchOptions(trials=options.trials, seconds=options.time if options.trials else None),
@@ -93,8 +110,10 @@ def supply(
                 progress=options.progress,
             )
             for workload, error in failed.items():
-                if not best_winner(records, workload.operator(), evaluator, None):  # An untuned one would do.
-                    errors[requested[workload]] = error
+                request = requested[workload]
+                # An untuned one would do.
+                if not best_of(records.runs(request.task()), request.narrowing(), None):
+                    errors[request] = error
         return {each: errors.get(each) or _stored(each, records, each in unknown) for each in counts}
 
 
@@ -134,12 +153,12 @@ def _recall(
     adapting = _first_part(limit, _MOST_TIME_FOR_NEAR_RECORDS)
 
     def begin(request: KernelRequest) -> None:
-        operator, evaluator = request.operator(), request.evaluator()
-        task = task_key(operator, evaluator)
-        if (near := _near_winners(task, records, has_budget=options.trials > 0)) is not None:
+        task, narrowing = request.task(), request.narrowing()
+        if (near := _near_winners(task, narrowing, records, has_budget=options.trials > 0)) is not None:
             unknown[request] = nearest_winners(records, task, any_epilogue=True)
             if near and adapting.seconds_left > 0:
-                adaptations.append((request, Adaptation(operator, near, evaluator)))
+                adaptation = Adaptation(request.operator(), narrowing, near, request.evaluator())
+                adaptations.append((request, adaptation))
 
     def finish_oldest() -> None:
         request, adaptation = adaptations.popleft()
@@ -165,9 +184,13 @@ def _noting_error(request: KernelRequest, errors: dict[KernelRequest, AmosError]
         errors[request] = error
 
 
-def _near_winners(task: TaskKey, records: Records, *, has_budget: bool) -> list[Winner] | None:
+def _near_winners(
+    task: TaskKey, narrowing: Narrowing, records: Records, *, has_budget: bool
+) -> list[Winner] | None:
     """Those that can stand in for a search. None if the records already have the kernel."""
-    runs = records.runs(task)
+    runs = [
+        run for run in records.runs(task) if (winner := run.winner()) and narrowing.admits(winner.schedule)
+    ]
     own = own_winner(runs)
     if own and own.trial_count:
         was_cut_off = own.stopped_by in (Stop.TIME, Stop.INTERRUPT) and own.trial_count < FIRST_TURN_IN_HASTE
@@ -178,19 +201,19 @@ def _near_winners(task: TaskKey, records: Records, *, has_budget: bool) -> list[
         near = [each for each in near if each.trial_count]
     if not near:
         return None if own and not has_budget else []
-    return None if any(run.key.strategy == NEAREST_STRATEGY and run.winner() for run in runs) else near
+    return None if any(run.key.strategy == NEAREST_STRATEGY for run in runs) else near
 
 
 def _stored(request: KernelRequest, records: Records, was_searched: bool) -> SuppliedKernel:
-    operator, evaluator = request.operator(), request.evaluator()
-    found = best_winner(records, operator, evaluator, None)
+    evaluator = request.evaluator()
+    found = best_of(records.runs(request.task()), request.narrowing(), None)
     assert found is not None
     key, winner = found
     is_emulated = evaluator.verifier == "emulator"
-    if is_emulated or known_fault(operator, winner.program):
-        kernel = stored_kernel(operator, evaluator.device, key, winner)
+    if is_emulated or known_fault(None, winner.program):
+        kernel = stored_kernel(request.operator(), evaluator.device, key, winner)
     else:  # a launch needs no plan, and making one takes a while
-        kernel = make_kernel(operator, winner.program)
-    stored = StoredKernel(operator, evaluator.device, key, winner)
+        kernel = make_kernel(request.operator, winner.program)
+    stored = StoredKernel(request.as_workload(), evaluator.device, key, winner)
     origin = _ORIGINS.get(key.strategy, "search" if was_searched else "records")
     return SuppliedKernel(kernel if is_emulated else lasting(kernel), stored, origin, str(evaluator.source))

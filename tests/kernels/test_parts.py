@@ -20,6 +20,7 @@ MMA = {
     "tile_k": 32,
     "stages": 2,
 }
+MMA_IN_FP16 = {**MMA, "intrinsic": "mma_fp16_fp16", "accumulate": "fp16", "frags_m": 2}
 WMMA = {"intrinsic": "wmma_fp16_fp32", "shape": "16x16x16", "warps_n": 2, "tile_k": 32, "stages": 3}
 DENSE = "dense:m=100,n=56,k=200"
 GRID = "dense:m=500,n=120,k=104"
@@ -85,6 +86,23 @@ CASES = {
         {"split": "scratch"},
     ),
     "direct store": (DENSE + ",epilogue=scale+silu", {**MMA, "store": "direct"}, {"store": "direct"}),
+    "fp16 sums in words": (DENSE + ",epilogue=bias+residual", MMA_IN_FP16, {"store": "staged"}),
+    "fp16 sums in halves": (DENSE, {**MMA_IN_FP16, "swap": 1}, {"store": "staged-transposed"}),
+    "fp16 sums stored directly": (
+        DENSE + ",epilogue=scale+silu",
+        {**MMA_IN_FP16, "store": "direct"},
+        {"store": "direct"},
+    ),
+    "fp16 sums widened one by one": (
+        DENSE,
+        {**MMA_IN_FP16, "store": "direct", "swap": 1, "out_dtype": "fp32"},
+        {"store": "direct-transposed"},
+    ),
+    "fp16 sums split twice": (
+        "dense:m=37,n=21,k=200",
+        {**MMA_IN_FP16, "warps_k": 2, "split_k": 2, "split_mode": "cluster"},
+        {"split": "cluster+warps"},
+    ),
     "TMA store": (DENSE + ",epilogue=bias+relu", {**WGMMA, "store": "tma"}, {"store": "tma"}),
     "transposed TMA store": (DENSE, {**WGMMA, "store": "tma", "swap": 1}, {"store": "tma-transposed"}),
     "persistent": (
@@ -132,6 +150,11 @@ CASES = {
         TRANSPOSED + ",r=2,s=2",
         {**WGMMA, "store": "tma", "stages": 1},
         {"phases": "split", "store": "tma"},
+    ),
+    "phases of a volume": (
+        "conv3d_transpose:n=1,c=32,d=2,h=4,w=8,k=32,t=3,r=2,s=4,stride=2,pad=1x0x1,output_pad=1x0x0",
+        {**WGMMA, "box": 1},
+        {"phases": "split", "loader_a": "tma"},
     ),
     "zeros between taps": (TRANSPOSED + ",r=4,s=4,pad=1", {**WGMMA, "phases": 0}, {"phases": "whole"}),
     "residual in vectors": (

@@ -68,6 +68,20 @@ def test_convolutions_take_in_their_norms_and_keep_eagers_strides(compiled):
     assert_as_eager(ours, model, x)
 
 
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last_3d])
+def test_a_transposed_convolution_of_a_volume(compiled, memory_format):
+    layer = nn.ConvTranspose3d(8, 4, (2, 3, 3), (2, 1, 2), (0, 1, 1), output_padding=(1, 0, 0), groups=2)
+    model = nn.Sequential(layer, nn.ReLU()).half().eval()
+    x = torch.randn(2, 8, 2, 3, 4).half().contiguous(memory_format=memory_format)
+    ours, summaries = compiled(model)
+    assert_as_eager(ours, model, x)
+    assert workloads(*summaries) == {
+        "conv3d_transpose:n=2,c=8,d=2,h=3,w=4,k=4,t=2,r=3,s=3,stride=2x1x2,pad=0x1x1,output_pad=1x0x0,"
+        "groups=2,epilogue=bias+relu": 1
+    }
+    assert workloads(amos.workloads(model, [x])) == workloads(*summaries)
+
+
 @pytest.mark.parametrize("precision", ["fp16", "bf16", "autocast"])
 def test_a_folded_norm_neither_overflows_nor_vanishes(compiled, precision):
     # The input of each channel, then its norm's weight, mean and variance.
@@ -235,14 +249,17 @@ def test_a_layer_that_spreads_an_infinity_is_named_and_can_be_avoided(compiled, 
 
     x, w = (torch.rand(shape).half() + 1 for shape in shapes)
     x.view(-1)[0] = torch.inf
-    ours, summaries = compiled(model, contain_infinities=True)
-    assert torch.equal(ours(x, w), model(x, w)) and not summaries[0]["notes"]
-    assert "contain_infinities" in str(reasons(*summaries))
-
     searches.fix = fix
-    ours, summaries = compiled(model)
+    ours, summaries = compiled(model, **({"contain_infinities": False} if "merge" in fix else {}))
     assert ours(x, w).isnan().any()
     assert len(summaries[0]["spreads_infinities"]) == 1 and "contain_infinities" in summaries[0]["notes"][0]
+
+    # The records now hold a kernel that spreads it.
+    for options in [{"contain_infinities": True}, *[{}] * ("merge" in fix)]:
+        ours, summaries = compiled(model, **options)
+        torch.testing.assert_close(ours(x, w), model(x, w), rtol=4e-3, atol=0)
+        assert not summaries[0]["notes"] and len(summaries[0]["workloads"]) == ("merge" in fix)
+        assert ("contain_infinities" in str(reasons(*summaries))) == ("phases" in fix)
 
 
 def test_other_layers_keep_an_infinity_where_eager_has_it(compiled):
