@@ -11,7 +11,8 @@ from _common import RESULTS_FOLDER
 
 from amos_py.cli import main
 from amos_py.search import STRATEGIES
-from amos_py.studies import load_result, save_curves
+from amos_py.studies import load_result
+from amos_py.studies._comparison._file import save_curves
 
 # Without a prior, the two controls that are built on it would only repeat `random` and `heron`.
 CONTENDERS = {

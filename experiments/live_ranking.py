@@ -17,15 +17,15 @@ from amos_py.evaluators import open_evaluator
 from amos_py.recorded import load_whole_space
 from amos_py.studies import (
     CompareOptions,
-    SharedLiveArena,
     blaming,
     compare,
-    difference,
     empty_compile_cache,
     load_result,
-    save_curves,
     shares_at,
 )
+from amos_py.studies._comparison._arenas import SharedLiveArena
+from amos_py.studies._comparison._file import save_curves
+from amos_py.studies._comparison._statistics import difference
 from amos_py.tasks import Workload
 from amos_py.workers import ProcessPool, usable_cores
 

@@ -17,7 +17,8 @@ from amos_py.recorded import WHOLE_FORMAT, shipped_names
 from amos_py.report import print_comparison
 from amos_py.search import CostModel, HeronEntryGenerator
 from amos_py.space import Config, ParamGenerator, Value
-from amos_py.studies import CompareOptions, SurrogateArena, compare, save_curves, without_schedules
+from amos_py.studies import CompareOptions, SurrogateArena, compare, without_schedules
+from amos_py.studies._comparison._file import save_curves
 from amos_py.tensorization_phases import Target
 
 NOTE = (

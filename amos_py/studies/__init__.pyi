@@ -1,7 +1,6 @@
 from ._comparison._arenas import Arena as Arena
 from ._comparison._arenas import LiveArena as LiveArena
 from ._comparison._arenas import ReplayArena as ReplayArena
-from ._comparison._arenas import SharedLiveArena as SharedLiveArena
 from ._comparison._arenas import SurrogateArena as SurrogateArena
 from ._comparison._cold_cache import empty_compile_cache as empty_compile_cache
 from ._comparison._compare import CompareOptions as CompareOptions
@@ -10,7 +9,6 @@ from ._comparison._file import blaming as blaming
 from ._comparison._file import latest_path as latest_path
 from ._comparison._file import load_result as load_result
 from ._comparison._file import save_csv as save_csv
-from ._comparison._file import save_curves as save_curves
 from ._comparison._file import save_result as save_result
 from ._comparison._file import without_schedules as without_schedules
 from ._comparison._hidden_constraints import HiddenArena as HiddenArena
@@ -21,7 +19,6 @@ from ._comparison._statistics import CONFIDENCE as CONFIDENCE
 from ._comparison._statistics import EARLY_TRIALS as EARLY_TRIALS
 from ._comparison._statistics import GOAL as GOAL
 from ._comparison._statistics import Run as Run
-from ._comparison._statistics import difference as difference
 from ._comparison._statistics import grouped as grouped
 from ._comparison._statistics import shares_at as shares_at
 from ._dataset import Dataset as Dataset

@@ -61,15 +61,15 @@ def test_a_batch_has_the_features_of_its_points_one_by_one(case):
 
 def test_forgetting_makes_plans_cold_and_the_mapping_stage_does_all_the_tiling():
     generator, configs = sampled(CONV, 8)
-    before = generator.plan(configs[0])
+    before, (planner,) = generator.plan(configs[0]), generator._planners
     generator.forget()
-    assert plan_operand.cache_info().currsize == generator._planner.tiled.cache_info().currsize == 0
+    assert plan_operand.cache_info().currsize == planner.tiled.cache_info().currsize == 0
     assert generator.plan(configs[0]).a is not before.a
     generator.forget()
     generator.plan, plan = lambda config: None, generator.plan
     staged_plans(generator, configs)
-    misses = generator._planner.tiled.cache_info().misses
-    assert all(plan(config) for config in configs) and generator._planner.tiled.cache_info().misses == misses
+    misses = planner.tiled.cache_info().misses
+    assert all(plan(config) for config in configs) and planner.tiled.cache_info().misses == misses
 
 
 @pytest.mark.parametrize("intrinsic", INSTRUCTIONS)

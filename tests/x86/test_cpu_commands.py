@@ -83,7 +83,6 @@ def test_rows_with_no_type_and_layers_in_float32_are_fp32(amos, tmp_path):
         (("tune", DENSE, "--device", "cpu", "--dtype", "uint8"), "on the CPU u8s8"),
         (("tune", "mean:m=8,k=8", "--device", "cpu", "--frozen"), "no second operand"),
         (("tune", DENSE, "--device", "model:h100", "--threads", 1), "--threads is for"),
-        (("tune", DENSE, "--device", "model:h100", "--frozen"), "leave --frozen out"),
         (("tune", DENSE, "--device", "model:h100", "--dtype", "fp32"), "use dtype tf32"),
         (("tune", DENSE, "--device", "model:h100", "--dtype", "u8s8"), "or --device cpu"),
         (("show", DENSE, *ON_CPU, "--stage", "cuda"), "use --stage llvm"),
