@@ -1,15 +1,18 @@
 """Our layers as one PyTorch operator, so that Inductor can compile the rest of a graph around them."""
 
 import copy
+import hashlib
 import inspect
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch._inductor import config, list_mode_options
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
+from ..importers import Recipe
 from ._kernel_call import KernelCall
 
 _CACHEABLE = "unsafe_marked_cacheable_functions"  # The oldest releases of PyTorch that we allow lack it.
@@ -50,8 +53,12 @@ def compile_rest(
         if isinstance(call := node.target, KernelCall):
             _layers[call.key] = call
             node.target, node.args = _as_operator, (call.key, *node.args)
+    rest = torch.fx.GraphModule(module, graph)
+    # A tensor that the model makes from numbers is a buffer here, and those come before the inputs.
+    buffer_count = len(list(rest.named_buffers(remove_duplicate=False)))
+    static_inputs = [*range(buffer_count), *(buffer_count + position for position in static_inputs)]
     return compile_fx(
-        torch.fx.GraphModule(module, graph),
+        rest,
         list(example_inputs),
         inner_compile=partial(_with_static_inputs, static_inputs),
         config_patches=list_mode_options(mode) | _with_a_cached_trace(graph, static_inputs),
@@ -63,11 +70,18 @@ def _with_a_cached_trace(graph: Any, static_inputs: Sequence[int]) -> dict[str, 
     ours = {node.target for node in graph.nodes if inspect.isfunction(node.target)}
     # These values enter the cache's key, which would otherwise know nothing of the static inputs.
     keys = {
-        f"{each.__module__}.{each.__name__}": repr((inspect.getsource(each), list(static_inputs)))
+        f"{each.__module__}.{each.__name__}": repr((_digest_of_traced_code(), static_inputs))
         for each in sorted(ours, key=lambda each: each.__name__)
         if each.__module__.startswith(f"{__package__}.")
     }
     return {_CACHEABLE: getattr(config, _CACHEABLE) | keys} if hasattr(config, _CACHEABLE) else {}
+
+
+@cache
+def _digest_of_traced_code() -> str:
+    """Another release may lay a layer's tensors out otherwise, and must not find this one's traces."""
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(inspect.getfile(Recipe))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _with_static_inputs(positions: Sequence[int], *arguments: Any, **options: Any) -> Any:

@@ -108,6 +108,14 @@ def test_a_cuda_graph_is_told_which_inputs_stay_where_they_are(compiled, monkeyp
     compiled(model, inductor=True, frozen=True, **EMULATED)(torch.randn(2, 8, 3, 3).half())
     assert seen == [[(16, 8, 2, 2)] * 2]  # They are the weights, and their copy with the channels last.
 
+    class Scaled(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.abs()).float() * torch.tensor([float(at) for at in range(24)])
+
+    seen.clear()
+    compiled(Scaled(8, 24, bias=False).half(), inductor=True, **EMULATED)(torch.randn(4, 8).half())
+    assert seen == [[(24,), (24, 8)]]
+
 
 def test_a_mode_asks_for_inductor_and_eager_pytorch_steps_in_if_that_fails(monkeypatch, capsys):
     from amos_py.pytorch import _inductor
