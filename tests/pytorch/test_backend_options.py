@@ -12,6 +12,7 @@ import pytest
 import amos_py as amos
 
 torch = pytest.importorskip("torch")
+config = pytest.importorskip("torch._functorch.config")
 nn, functional = torch.nn, torch.nn.functional
 
 EMULATED, ON_CPU = {"emulate": "model:a100"}, {"cpu": True, "only_wins": False}
@@ -93,6 +94,7 @@ def test_a_cached_trace_serves_only_the_same_static_inputs(compiled):
     assert counters["inductor"]["fxgraph_cache_miss"] == 2
 
 
+@config.patch(enable_autograd_cache=False)
 def test_a_cuda_graph_is_told_which_inputs_stay_where_they_are(compiled, monkeypatch):
     from amos_py.pytorch import _inductor
 
@@ -103,7 +105,6 @@ def test_a_cuda_graph_is_told_which_inputs_stay_where_they_are(compiled, monkeyp
         return compile_inner(module, inputs, **options)
 
     monkeypatch.setattr(_inductor, "compile_fx_inner", spy)
-    monkeypatch.setattr(torch._functorch.config, "enable_autograd_cache", False)
     model = nn.Sequential(nn.Conv2d(8, 16, 2, bias=False)).half()
     compiled(model, inductor=True, frozen=True, **EMULATED)(torch.randn(2, 8, 3, 3).half())
     assert seen == [[(16, 8, 2, 2)] * 2]  # They are the weights, and their copy with the channels last.
