@@ -31,7 +31,7 @@ def explain(
     found = None
     if not narrowing.fixed:
         with Records(records_path(db), create=False) as records:
-            found = best_winner(records, operator, evaluator, narrowing)
+            found = best_winner(records, operator, evaluator, narrowing.intrinsic)
 
     program: Program | None = None
     if found is None:

@@ -49,9 +49,8 @@ def read_options(given: Mapping[str, Any]) -> BackendOptions:
         options = replace(options, trials=DEFAULT_TRIALS)
     SearchOptions(trials=options.trials, seconds=options.time)  # this refuses a senseless budget
     for name in ("only_wins", "frozen", "dependent_launch", "cpu", "contain_infinities"):
-        if not isinstance(value := getattr(options, name), bool) and value is not getattr(
-            BackendOptions, name
-        ):
+        value = getattr(options, name)
+        if not isinstance(value, bool | None if name == "contain_infinities" else bool):
             raise InputError(f"the option {name} is {value!r}; give True or False")
     if not isinstance(options.inductor, bool | None) and options.inductor not in INDUCTOR_MODES:
         raise InputError(

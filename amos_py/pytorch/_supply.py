@@ -12,7 +12,7 @@ from ..core import AmosError, progress_bar
 from ..evaluators import Evaluator, choose_evaluator
 from ..ir import Operator, Program
 from ..operators import check_workload
-from ..records import Records, Stop, TaskKey, Winner
+from ..records import Records, RunKey, Stop, TaskKey, Winner
 from ..runtime import Kernel, make_kernel
 from ..search import FIRST_TURN_IN_HASTE
 from ..tasks import Narrowing, SearchOptions, Workload
@@ -110,10 +110,8 @@ def supply(
                 progress=options.progress,
             )
             for workload, error in failed.items():
-                request = requested[workload]
-                # An untuned one would do.
-                if not best_of(records.runs(request.task()), request.narrowing(), None):
-                    errors[request] = error
+                if not _best(requested[workload], records):  # An untuned one would do.
+                    errors[requested[workload]] = error
         return {each: errors.get(each) or _stored(each, records, each in unknown) for each in counts}
 
 
@@ -204,9 +202,13 @@ def _near_winners(
     return None if any(run.key.strategy == NEAREST_STRATEGY for run in runs) else near
 
 
+def _best(request: KernelRequest, records: Records) -> tuple[RunKey, Winner] | None:
+    return best_of(records.runs(request.task()), request.narrowing(), None)
+
+
 def _stored(request: KernelRequest, records: Records, was_searched: bool) -> SuppliedKernel:
     evaluator = request.evaluator()
-    found = best_of(records.runs(request.task()), request.narrowing(), None)
+    found = _best(request, records)
     assert found is not None
     key, winner = found
     is_emulated = evaluator.verifier == "emulator"

@@ -74,7 +74,8 @@ def fastest_in_a_chain(
 def _submit(kernel: StoredKernel, timer: ChainTimer) -> list[Future[Outcome]]:
     """A trial times a graph of many launches in a row, which is a chain."""
     contenders = [kernel.winner.program, *(replace(kernel, launch=each) for each in Plan.dependent_launches)]
-    return [timer.submit(kernel.workload.operator(), each, anew=True) for each in contenders]
+    operator = kernel.workload.operator()
+    return [timer.submit(operator, each, anew=True) for each in contenders]
 
 
 def _fastest(futures: Sequence[Future[Outcome]], limit: TimeLimit) -> Program | None:

@@ -56,9 +56,9 @@ def run_key(options: SearchOptions) -> RunKey:
 
 
 def best_winner(
-    records: Records, operator: Operator, evaluator: Evaluator, narrowing: Narrowing
+    records: Records, operator: Operator, evaluator: Evaluator, intrinsic: str | None
 ) -> tuple[RunKey, Winner] | None:
-    return best_of(records.runs(task_key(operator, evaluator)), narrowing, operator)
+    return best_of(records.runs(task_key(operator, evaluator)), Narrowing(intrinsic), operator)
 
 
 def best_of(
@@ -134,7 +134,7 @@ def require_winner(
     operator: Operator, evaluator: Evaluator, intrinsic: str | None, db: FilePath | None
 ) -> tuple[RunKey, Winner]:
     with Records(records_path(db), create=False) as records:
-        found = best_winner(records, operator, evaluator, Narrowing(intrinsic))
+        found = best_winner(records, operator, evaluator, intrinsic)
     if found is None:
         device, kind = evaluator.device, "frozen " * operator.is_frozen + (intrinsic or "tuned")
         threads = f" with --threads {device.threads}" if isinstance(device, Processor) else ""

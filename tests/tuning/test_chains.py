@@ -12,7 +12,7 @@ from amos_py.operators import parse_workload
 from amos_py.records import Records
 from amos_py.runtime import Outcome
 from amos_py.space import Failure
-from amos_py.tasks import Narrowing, Workload
+from amos_py.tasks import Workload
 from amos_py.tuning import StoredKernel, TimeLimit, best_winner, fastest_in_a_chain
 
 WORKLOAD = "dense:m=64,n=64,k=128"
@@ -26,7 +26,7 @@ def stored(tmp_path_factory):
     operator, evaluator = parse_workload(WORKLOAD), choose_evaluator("model:h100")
     with Records(db) as records:
         return StoredKernel(
-            Workload(WORKLOAD), evaluator.device, *best_winner(records, operator, evaluator, Narrowing())
+            Workload(WORKLOAD), evaluator.device, *best_winner(records, operator, evaluator, None)
         )
 
 
