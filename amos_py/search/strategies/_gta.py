@@ -26,8 +26,8 @@ _SAMPLES = 48  # Each round draws so many new points, from any pair.
 
 @dataclass(frozen=True)
 class GTAOptions:
-    population: Count = 96  # The pairs of a round share this population.
-    generations: Count = 8
+    population: Count = 512  # The pairs of a round share this population.
+    generations: Count = 6
     mutation_chance: Share = 0.85
     pair_share: Share = 0.2  # This share of the pairs get trials.
 
