@@ -84,7 +84,9 @@ def quick_latency_us(
 ) -> float:
     """A few milliseconds of timing, or less for a candidate far slower than `best_us`."""
     if single_run_us > SLOW_FACTOR * best_us + _BARE_LAUNCH_NOISE_US:
-        return single_run_us
+        single_run_us = _without_the_host_us(stopwatch, capture, single_run_us)
+        if single_run_us > SLOW_FACTOR * best_us:
+            return single_run_us
     turns = _turns(_QUICK_REPLAY_US, single_run_us, set_count)
     graph = capture(turns)
     replays_us = stopwatch.time_us(graph.replay, repeats=1, warm_ups=1)
@@ -94,6 +96,15 @@ def quick_latency_us(
             graph.replay, repeats=2 if is_long else 4, warm_ups=0 if is_long else 1
         )
     return statistics.median(replays_us) / turns
+
+
+def _without_the_host_us(stopwatch: Stopwatch, capture: Callable[[int], Graph], single_run_us: float) -> float:
+    """A busy host can hold up a bare launch for many times its length, but not the launches within a graph."""
+    if single_run_us > _LONG_REPLAY_US:
+        return single_run_us
+    turns = math.ceil(_QUICK_REPLAY_US / single_run_us)
+    (replay_us,) = stopwatch.time_us(capture(turns).replay, repeats=1, warm_ups=1)
+    return min(single_run_us, replay_us / turns)
 
 
 def careful_turns(single_run_us: float, set_count: int) -> int:
