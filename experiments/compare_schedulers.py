@@ -1,7 +1,7 @@
 """AMOS, GTA, Bayesian and FamilySeer side by side on whole networks, and each scheduler under one strategy.
 
-It replays the spaces that network_spaces.toml states. --spaces takes others, whole ones too, and --device
-searches live.
+It searches surrogates of the whole spaces that network_spaces.toml states. --spaces takes others, or replays
+recorded ones, and --device searches live.
 """
 
 import argparse

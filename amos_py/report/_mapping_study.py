@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from ._page import Page, colour
 from ._terminal import figure, print_notes, print_table, print_text
 
-_PANELS_IN_A_ROW = 3
+_MOST_PANELS_IN_A_ROW = 4
 _PREDICTED_NOTE = (
     "Predicted latencies are the analytic model's own, and nothing ran on a GPU. They show that the study "
     "works, and rank no mapping."
@@ -106,7 +106,8 @@ def _im2col_us(layer: Study) -> float | None:
 
 def _grid(study: Study) -> tuple[int, int]:
     count = len(study["layers"])
-    return -(-count // _PANELS_IN_A_ROW), min(count, _PANELS_IN_A_ROW)
+    rows = -(-count // _MOST_PANELS_IN_A_ROW)
+    return rows, -(-count // rows)
 
 
 def _size(study: Study) -> tuple[float, float]:

@@ -127,8 +127,10 @@ def test_the_experiment_runs_live(gpu, compare, network):
     assert result["latency_source"] == "measured" and len(gpu.submitted) >= 6 and gpu.retimed
 
 
-@pytest.mark.parametrize("name", ["network_spaces.toml", "network_whole_spaces.toml"])
-def test_the_stated_spaces_are_those_of_the_networks(script, name):
-    stated = read_space_list(EXPERIMENTS / name).values()
+def test_the_shipped_spaces_are_those_of_the_networks(script):
+    stated = read_space_list(EXPERIMENTS / "network_spaces.toml")
     wanted = [each.source for name in script["NETWORKS"] for each in script["workloads_of"](name)]
-    assert [request.workload.source for request in stated] == wanted
+    assert [request.workload.source for request in stated.values()] == wanted
+    for name, request in stated.items():
+        whole = load_whole_space(script["SPACES_FOLDER"] / f"{name}.json.xz")
+        assert (whole.origin.workload, len(whole.points)) == (request.workload.source, request.whole)

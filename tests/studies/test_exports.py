@@ -106,6 +106,12 @@ def test_a_published_study_is_drawn_again_with_figures_for_a_paper(amos, tmp_pat
 
 def test_a_mapping_study_shows_unequal_budgets_and_failed_mappings(amos, tmp_path):
     study = json.loads((RESULTS / "mapping_study.json").read_text())
+    # The first studies stated no format, and gave im2col a budget of its own.
+    del study["format"], study["version"]
+    study |= {"trials": 6, "im2col_trials": 32}
+    for layer in study["layers"]:
+        for row in layer["mappings"]:
+            del row["trials"]
     rows = study["layers"][0]["mappings"]
     rows[0] = {"name": study["layers"][0]["im2col"], "latency_us": None, "error": "no <kernel>"}
     source, page = tmp_path / "study.json", tmp_path / "a.html"
