@@ -120,6 +120,8 @@ if __name__ == "__main__":
     path = flags.out / "live_ranking.curves.json.xz"
     try:
         if not flags.redraw:
+            if flags.against:  # A bad name should not cost the card's minutes.
+                load_result(flags.against, None)
             flags.out.mkdir(parents=True, exist_ok=True)
             save_curves(search_live(flags), path)
         print_agreement(load_result(path, None)[1], flags.against)
