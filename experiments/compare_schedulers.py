@@ -122,6 +122,13 @@ def compare(flags: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def shorten_curves(study: dict[str, Any]) -> None:
+    """The last digits of a clock and of a latency are noise, which no compression removes."""
+    for run in (run for network in study["networks"] for run in network["runs"]):
+        for axis in ("by_trial", "by_seconds"):
+            run[axis] = [[round(when, 2), float(f"{us:.4g}")] for when, us in run[axis]]
+
+
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
@@ -152,6 +159,7 @@ def main() -> None:
     require_writable(page_path)
     with empty_compile_cache() if flags.device else nullcontext():
         study = compare(flags)
+    shorten_curves(study)
     save_result(study, data_path)
     schedulers_page(study).write(page_path)
     print_schedulers(study)
