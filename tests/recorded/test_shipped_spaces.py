@@ -5,9 +5,19 @@ from pathlib import Path
 import pytest
 
 from amos_py.cli import main
-from amos_py.recorded import load_space, shipped_names
+from amos_py.recorded import load_space, load_whole_space, shipped_names
 
-STATED = tomllib.loads((Path(__file__).parents[2] / "experiments" / "spaces.toml").read_text())
+STATED, STATED_WHOLE = (
+    tomllib.loads((Path(__file__).parents[2] / "experiments" / name).read_text())
+    for name in ("spaces.toml", "whole_spaces.toml")
+)
+
+
+@pytest.mark.parametrize("name", [name for name in STATED_WHOLE if name != "version"])
+def test_each_stated_whole_space_is_shipped_with_its_measured_noise(name):
+    whole = load_whole_space(name)
+    assert (whole.origin.latency_source, len(whole.points)) == ("measured", STATED_WHOLE[name]["whole"])
+    assert 0 < whole.noise < 0.03
 
 
 @pytest.mark.parametrize("name", [name for name in STATED if name != "version"])

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -131,3 +133,26 @@ def test_the_manuals_table_of_strategies_follows_from_the_shipped_curves(study, 
         early, final = map(float, table[row["strategy"]][first_column : first_column + 2])
         assert early == pytest.approx(100 * row["median_share_at_32"], abs=0.051)
         assert final == pytest.approx(100 * row["median_share_of_best"], abs=0.051)
+
+
+@pytest.fixture
+def live_ranking(monkeypatch):
+    monkeypatch.syspath_prepend(RESULTS.parent)
+
+    def run(*flags):
+        monkeypatch.setattr(sys, "argv", ["live_ranking", *map(str, flags)])
+        runpy.run_path(str(RESULTS.parent / "live_ranking.py"), run_name="__main__")
+
+    return run
+
+
+def test_the_surrogates_reverse_no_clear_lead_of_the_shipped_live_run(live_ranking, capsys):
+    live_ranking("--redraw")
+    printed = capsys.readouterr().out
+    assert "reverses 0 of 15" in printed and "reverses 2 of 15" in printed and "clearly" not in printed
+
+
+def test_a_live_ranking_refuses_a_missing_comparison_before_it_searches(live_ranking, tmp_path):
+    with pytest.raises(SystemExit, match="absent"):
+        live_ranking("--device=model:h100", "--out", tmp_path, "--against", tmp_path / "absent.json")
+    assert not (tmp_path / "live_ranking.curves.json.xz").exists()

@@ -98,7 +98,9 @@ def quick_latency_us(
     return statistics.median(replays_us) / turns
 
 
-def _without_the_host_us(stopwatch: Stopwatch, capture: Callable[[int], Graph], single_run_us: float) -> float:
+def _without_the_host_us(
+    stopwatch: Stopwatch, capture: Callable[[int], Graph], single_run_us: float
+) -> float:
     """A busy host can hold up a bare launch for many times its length, but not the launches within a graph."""
     if single_run_us > _LONG_REPLAY_US:
         return single_run_us
