@@ -16,7 +16,7 @@ from ._occupancy import WARP_THREADS
 from ._shared_tile import SharedTile
 
 if TYPE_CHECKING:
-    from ..ir import Index, KernelBuilder, Registers
+    from ..ir import Handle, Index, KernelBuilder, Registers
 
 Shape = tuple[int, int, int]  # m, n, k
 
@@ -174,6 +174,20 @@ class MatrixMultiply(ComputeAbstraction, ABC):
     @abstractmethod
     def function(self, transposed: tuple[bool, bool]) -> DeviceFunction:
         """The function takes an accumulator fragment and one of each operand, and adds their product to the first."""
+
+    @property
+    def held_layout(self) -> RegisterLayout | None:
+        """How a warp must lay out its rows of the first operand, to make that fragment by itself."""
+        return None
+
+    def emit_from_registers(
+        self, builder: KernelBuilder, sums: Handle, a: Handle, b: Handle, transposed_b: bool
+    ) -> None:
+        """Multiply a first operand that lies in 32-bit registers, in the `held_layout`."""
+        builder.call(self.function((False, transposed_b)), sums, a, b)
+
+    def settle(self, builder: KernelBuilder, registers: Registers, count: int) -> None:
+        """Emit what goes between the making of registers and the batch that reads them."""
 
     def _on_registers(
         self, name: str, opcode: str, loads: Sequence[OperandLoad], twin: Callable[..., None]

@@ -21,7 +21,7 @@ class Engine(Enum):
 
 class RegisterFile(Protocol):
     values: np.ndarray  # [register, lane]
-    writer: Engine | None  # this engine is still writing the registers
+    writer: Engine | None  # this engine still reads or writes the registers
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from ._arrays import smallest_subnormal as smallest_subnormal
 from ._arrays import unpack as unpack
 from ._bounds import check_reads as check_reads
 from ._builder import BuiltKernel as BuiltKernel
+from ._builder import Handle as Handle
 from ._builder import KernelBuilder as KernelBuilder
 from ._builder import Lowered as Lowered
 from ._builder import Registers as Registers

@@ -175,7 +175,7 @@ def test_deadlock(drop):
 
 
 def test_accumulators_read_before_wgmma_ends(drop):
-    assert "wgmma is still writing" in found(
+    assert "wgmma is still using" in found(
         drop(sync.wait(Engine.WGMMA, 0)), ALIGNED, store="direct", **WGMMA
     )
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 CORE_ROWS = 8
 MAX_WARP_ROWS = 16  # a warp holds at most so many rows of an accumulator fragment, in wgmma too
+_FP64_SHUFFLED_BYTES = 128
 ACCUMULATOR_LAYOUT = RegisterLayout(run=2, core_rows=CORE_ROWS)
 
 
@@ -34,6 +35,18 @@ def accumulate(registers: np.ndarray, product: np.ndarray, dtype: str) -> None:
     else:
         total = registers + held
         registers[:] = total if TYPES[dtype].is_float else total.astype(np.int64)
+
+
+def _fp64_k(view: TileView, core_k: Index) -> Index:
+    """Which k a lane takes for the core that starts at `core_k`.
+
+    A swizzle spreads neighbouring rows over the same half of a line, so four neighbouring k would meet in the banks.
+    Both operands may take a line's k in any one order, and this one puts half a warp on all the banks.
+    """
+    lane = view.lane % 4
+    if not view.tile.swizzle_bytes or view.tile.line_bytes % _FP64_SHUFFLED_BYTES:
+        return core_k + lane
+    return core_k // 16 * 16 + core_k % 16 // 2 + (lane // 2 * 8 + lane % 2)
 
 
 @dataclass(frozen=True)
@@ -73,7 +86,7 @@ class MMALoadMatrix(OperandLoad):
         if self.register_type == "float64":  # ldmatrix has no 64-bit form
             with builder.loop("core", cores) as core:
                 down, along = corner(core)
-                address = view.at(row + down, k + along + view.lane % 4, view.lane // 4)
+                address = view.at(row + down, _fp64_k(view, k + along), view.lane // 4)
                 builder.call(load_shared(1, "float64"), into.at(core), address)
             return
         width = next(width for width in (4, 2, 1) if cores % width == 0)
@@ -87,6 +100,10 @@ class MMALoadMatrix(OperandLoad):
 @dataclass(frozen=True)
 class MMASync(MatrixMultiply):
     layout = ACCUMULATOR_LAYOUT
+
+    @property
+    def held_layout(self) -> RegisterLayout | None:
+        return MMALoadMatrix(self.signature, "a").layout if 8 <= self.signature.bits <= 32 else None
 
     def function(self, transposed: tuple[bool, bool]) -> DeviceFunction:
         signature = self.signature

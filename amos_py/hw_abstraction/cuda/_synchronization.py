@@ -83,6 +83,17 @@ def exchange(dtype: str) -> DeviceFunction:
     return DeviceFunction(f"exchange_{dtype}", f"{C_TYPES[dtype]} value, int bits", body, twin, dtype)
 
 
+@cache
+def set_registers(count: int, grows: bool) -> DeviceFunction:
+    """A whole warpgroup calls it, to give registers back to its block, or to wait for those that others gave."""
+    return DeviceFunction(
+        f"{'take' if grows else 'keep_only'}_{count}_registers",
+        "",
+        asm(f"setmaxnreg.{'inc' if grows else 'dec'}.sync.aligned.u32 {count};"),
+        lambda warp: warp.require_converged("setmaxnreg"),
+    )
+
+
 # This lets wgmma and TMA see what ordinary instructions wrote to shared memory.
 FENCE_PROXY = DeviceFunction(
     "fence_proxy", "", asm("fence.proxy.async.shared::cta;"), lambda warp: warp.fence_proxy()

@@ -1,9 +1,9 @@
-"""wgmma: four warps multiply tiles that stay in shared memory, asynchronously. Hopper only."""
+"""wgmma: four warps multiply asynchronously, on Hopper only. The second operand stays in shared memory."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,15 +13,15 @@ from ...ir import ASM_CONSTRAINTS, C_TYPES, DeviceFunction, asm, operands, place
 from .._abstraction import AccumulatorFill, MatrixMultiply, OperandLoad, Shape, TileView
 from .._bits import decode
 from .._dag import HardwareAbstractionDAG
-from .._instruction import Place
+from .._instruction import Place, RegisterLayout
 from .._machine import Engine, Lanes, RegisterPointer, Warp
 from .._shared_tile import ATOM_LINES
-from ._mma import ACCUMULATOR_LAYOUT, MAX_WARP_ROWS, MMAStore, accumulate
+from ._mma import ACCUMULATOR_LAYOUT, MAX_WARP_ROWS, MMALoadMatrix, MMAStore, accumulate
 from ._synchronization import commit, wait
 from ._tma import swizzled
 
 if TYPE_CHECKING:
-    from ...ir import Index, KernelBuilder, Registers
+    from ...ir import Handle, Index, KernelBuilder, Registers
 
 _K_BYTES = 32
 _SWIZZLE_CODES = {128: 1, 64: 2, 32: 3}
@@ -118,15 +118,39 @@ class WGMMAAsync(MatrixMultiply):
         values = decode(data.reshape(len(chunks), -1), self.signature.dtype)
         return values.T if transposed else values
 
+    @cached_property
+    def _held(self) -> MMALoadMatrix:
+        """In registers, a warp's rows of the first operand lie as they do for mma.sync."""
+        return MMALoadMatrix(replace(self.signature, shape=(MAX_WARP_ROWS, *self.signature.shape[1:])), "a")
+
+    @property
+    def held_layout(self) -> RegisterLayout:
+        return self._held.layout
+
     def function(self, transposed: tuple[bool, bool]) -> DeviceFunction:
-        signature = self.signature
+        return self._function(Place.SHARED, transposed)
+
+    def emit_from_registers(
+        self, builder: KernelBuilder, sums: Handle, a: Handle, b: Handle, transposed_b: bool
+    ) -> None:
+        builder.call(self._function(Place.REGISTERS, (False, transposed_b)), sums, a, b)
+
+    def settle(self, builder: KernelBuilder, registers: Registers, count: int) -> None:
+        _pin_all(builder, registers, count)
+
+    def _function(self, place_a: Place, transposed: tuple[bool, bool]) -> DeviceFunction:
+        signature, is_held = self.signature, place_a is Place.REGISTERS
         columns = signature.shape[1]
         count = columns // 2
 
         def twin(warp: Warp, accumulator: RegisterPointer, a: RegisterPointer, b: RegisterPointer) -> None:
             warp.require_converged("wgmma")
-            first = warp.index % WGMMABaseHwAbsDAG.unit_warps * MAX_WARP_ROWS
-            left = self._matrix(warp, a, range(first, first + MAX_WARP_ROWS), transposed[0])
+            if is_held:
+                left = self._held.matrix(a)
+                warp.hold(a.file, Engine.WGMMA)
+            else:
+                first = warp.index % WGMMABaseHwAbsDAG.unit_warps * MAX_WARP_ROWS
+                left = self._matrix(warp, a, range(first, first + MAX_WARP_ROWS), transposed[0])
             right = self._matrix(warp, b, range(columns), transposed[1])
             accumulate(accumulator.view(count), self.product(left, right), signature.accumulate)
             warp.hold(accumulator.file, Engine.WGMMA)
@@ -134,14 +158,18 @@ class WGMMAAsync(MatrixMultiply):
         source = TYPES[signature.dtype]
         types = f"{TYPES[signature.accumulate].ptx_name}.{source.ptx_name}.{source.ptx_name}"
         immediates = ", 1, 1" * source.is_float  # neither operand is negated
-        if source.bits == 16:
-            immediates += f", {transposed[0]:d}, {transposed[1]:d}"
-        arguments = f"{placeholders(0, count)}, %{count}, %{count + 1}, p{immediates}"
+        if source.bits == 16:  # only an operand in shared memory has a flag for transposing
+            immediates += "".join(f", {flag:d}" for flag in transposed[is_held:])
+        a = operands("a", self._held.registers, "uint32") if is_held else ['"l"(*a)']
+        first = placeholders(count, len(a)) if is_held else f"%{count}"
+        arguments = f"{placeholders(0, count)}, {first}, %{count + len(a)}, p{immediates}"
         opcode = f"wgmma.mma_async.sync.aligned.{signature.shape_name}.{types}"
         text = f"{{ .reg .pred p; setp.eq.b32 p, 0, 0; {opcode} {arguments}; }}"
-        body = asm(text, operands("c", count, signature.accumulator_type, "+"), ['"l"(*a)', '"l"(*b)'])
-        parameters = f"{C_TYPES[signature.accumulator_type]}* c, const uint64_t* a, const uint64_t* b"
-        return DeviceFunction("wgmma", parameters, body, twin, warps=WGMMABaseHwAbsDAG.unit_warps)
+        body = asm(text, operands("c", count, signature.accumulator_type, "+"), [*a, '"l"(*b)'])
+        a_type = "uint" if is_held else "uint64_t"
+        parameters = f"{C_TYPES[signature.accumulator_type]}* c, const {a_type}* a, const uint64_t* b"
+        name = "wgmma_from_registers" if is_held else "wgmma"
+        return DeviceFunction(name, parameters, body, twin, warps=WGMMABaseHwAbsDAG.unit_warps)
 
     def begin(self, builder: KernelBuilder) -> None:
         builder.call(_FENCE)

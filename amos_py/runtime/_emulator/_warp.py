@@ -48,7 +48,7 @@ class EmulatedRegisters:
         if not 0 <= index < len(self.values):
             self._warp.fail(f"out-of-bounds register {index} of {len(self.values)}")
         if self.writer:
-            self._warp.fail(f"use of an accumulator that {self.writer.value} is still writing")
+            self._warp.fail(f"use of a register that {self.writer.value} is still using")
 
 
 class Threads:
@@ -139,7 +139,8 @@ class EmulatedWarp(Threads):
         # This counts the batches of each engine's work. A batch ends at a commit or an arrival.
         self._issued = dict.fromkeys(Engine, 0)
         self._groups: dict[Engine, list[int]] = {engine: [] for engine in Engine}
-        self._held: dict[Engine, list[RegisterFile]] = {engine: [] for engine in Engine}
+        # These are the registers that an engine uses, each with the last batch that does.
+        self._held: dict[Engine, dict[RegisterFile, int]] = {engine: {} for engine in Engine}
         self._publishes_barriers = False
         self._cluster_phase = 0
         self._arrivals_at_peers: dict[int, int] = {}  # the time of its last arrival at each block's barriers
@@ -206,15 +207,17 @@ class EmulatedWarp(Threads):
 
     def wait(self, engine: Engine, pending_groups: int) -> None:
         groups = self._groups[engine]
-        if len(groups) > pending_groups:
-            self._clock[SEEN, self._engine(engine)] = groups[-1 - pending_groups]
-        while pending_groups == 0 and self._held[engine]:
-            self._held[engine].pop().writer = None
+        if len(groups) <= pending_groups:
+            return
+        done = self._clock[SEEN, self._engine(engine)] = groups[-1 - pending_groups]
+        held = self._held[engine]
+        for registers in [registers for registers, batch in held.items() if batch <= done]:
+            registers.writer = None
+            del held[registers]
 
     def hold(self, registers: RegisterFile, engine: Engine) -> None:
-        if not registers.writer:
-            registers.writer = engine
-            self._held[engine].append(registers)
+        registers.writer = engine
+        self._held[engine][registers] = self._issued[engine] + 1
 
     def fence_proxy(self) -> None:
         self._clock[FENCED] = self._clock[SEEN]

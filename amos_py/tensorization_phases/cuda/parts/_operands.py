@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ....hw_abstraction import (
+    SWIZZLE_WIDTHS_BYTES,
     WARP_THREADS,
     ElementwiseMemoryAbstraction,
     Instruction,
@@ -242,7 +243,8 @@ class _Loading:
         self.index_terms = where(by_tma, 0, depth_loops - 1 + source.index_terms)
         self.pitch_bytes = tile.pitch_bytes
         padded = each(partial(_padded_conflicts, bits), self.pitch_bytes)
-        self.bank_conflicts = where(tile.swizzle_bytes, 2 if bits == 64 else 1, padded)
+        swizzled = where(tile.swizzle_bytes < max(SWIZZLE_WIDTHS_BYTES), 2, 1) if bits == 64 else 1
+        self.bank_conflicts = where(tile.swizzle_bytes, swizzled, padded)
 
 
 class Loader:
