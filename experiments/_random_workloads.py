@@ -60,6 +60,10 @@ _RARE_PARTS: tuple[Fixes, ...] = (
     {"multicast": ("a2", "b2", "a4", "b4", "ab2")},
     {"store": "tma"},
     {"halo": 1},
+    {"patch": 1},
+    {"crews": 2},
+    {"registers": "moved"},
+    {"tail_split": (2, 3, 4)},
     {"producers": 1, **_UNPACKED},
 )
 

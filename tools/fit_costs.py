@@ -2,7 +2,7 @@
 
     python tools/fit_costs.py --device h200 RECORDS.db ...
 
-Paste the result into `Costs`, in amos_py/tensorization_phases/cuda/_estimate.py, and into `StripCosts`, in
+Paste the result into `Costs`, in amos_py/tensorization_phases/cuda/_costs.py, and into `StripCosts`, in
 strips/_estimate.py beside it.
 """
 
@@ -23,8 +23,9 @@ from scipy.stats import spearmanr
 from amos_py.hw_abstraction._devices import MODELS, Device
 from amos_py.operators import parse_workload
 from amos_py.tensorization_phases import CUDAScheduleGenerator, Plan, StripPlan
+from amos_py.tensorization_phases.cuda._costs import Costs
 from amos_py.tensorization_phases.cuda._demand import Demand
-from amos_py.tensorization_phases.cuda._estimate import Costs, latency_us
+from amos_py.tensorization_phases.cuda._estimate import latency_us
 from amos_py.tensorization_phases.cuda.strips._estimate import StripCosts, strip_latency_us
 
 Task = tuple[str, str, str, str]  # workload, dtype, accumulate, out_dtype

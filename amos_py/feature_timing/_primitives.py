@@ -84,6 +84,9 @@ class PrimitivesExtractor(FeatureExtractor):
         tokens = self._tokens
         if s.mapping.startswith("lanes="):
             return self._steps_for_strips(s)
+        # A space that was recorded before these knobs has none of them.
+        patch, crews, tail_split = getattr(s, "patch", 0), getattr(s, "crews", 1), getattr(s, "tail_split", 1)
+        moves_registers = getattr(s, "registers", "") == "moved"
         return [
             (s.merge > 1 or s.phases, ("merge", s.merge, s.phases, 0)),
             (True, ("fuse", tokens["mapping"][s.mapping], s.box, s.halo)),
@@ -92,13 +95,17 @@ class PrimitivesExtractor(FeatureExtractor):
             (True, ("split", 1, s.warps_n, s.frags_n)),
             (True, ("split", 2, s.warps_k, s.tile_k)),
             (s.split_k > 1, ("rfactor", s.split_k, tokens["split_mode"][s.split_mode], 0)),
+            (tail_split > 1, ("rfactor", 1, 0, tail_split)),
             (s.raster != 1, ("reorder", s.raster, 0, 0)),
             (True, ("bind", s.persistent, tokens["multicast"][s.multicast], tokens["keep"][s.keep])),
             (not s.inline_a, ("pack", 0, 0, 0)),
             (not s.inline_b, ("pack", 1, 0, 0)),
-            (True, ("cache_read", s.vector_bytes, s.producers, 0)),
+            (True, ("cache_read", s.vector_bytes, s.producers, patch)),
             (s.row_pad, ("storage_align", s.row_pad, 0, 0)),
-            (s.stages > 1, ("pipeline", s.stages, 0, 0)),
+            (
+                s.stages > 1 or crews > 1 or moves_registers,
+                ("pipeline", s.stages, crews - 1, moves_registers),
+            ),
             (s.unroll > 1, ("unroll", s.unroll, 0, 0)),
             (True, ("cache_write", tokens["store"][s.store], 0, 0)),
         ]

@@ -50,6 +50,7 @@ from .cuda._memory import copy_async as copy_async
 from .cuda._memory import load_global as load_global
 from .cuda._memory import load_global_early as load_global_early
 from .cuda._memory import load_shared as load_shared
+from .cuda._memory import load_shared_element as load_shared_element
 from .cuda._memory import store_global as store_global
 from .cuda._memory import store_global_if as store_global_if
 from .cuda._memory import store_shared as store_shared

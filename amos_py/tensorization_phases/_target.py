@@ -37,6 +37,9 @@ class Target(ABC):
         """The point that a schedule stored by that version of the generator means today, if any."""
         return self.space.config(schedule)
 
+    def predict_as_of(self, version: int) -> None:  # noqa: B027
+        """From now on, give the features and the predictions that this version of the generator gave."""
+
     # These two serve the timing of feature extractors.
 
     def map_loops(self, config: Config) -> None:  # noqa: B027

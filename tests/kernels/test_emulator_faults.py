@@ -175,9 +175,7 @@ def test_deadlock(drop):
 
 
 def test_accumulators_read_before_wgmma_ends(drop):
-    assert "wgmma is still using" in found(
-        drop(sync.wait(Engine.WGMMA, 0)), ALIGNED, store="direct", **WGMMA
-    )
+    assert "wgmma is still using" in found(drop(sync.wait(Engine.WGMMA, 0)), ALIGNED, store="direct", **WGMMA)
 
 
 def test_block_that_ends_while_its_peers_read_from_it(monkeypatch):

@@ -26,6 +26,8 @@ DENSE = "dense:m=100,n=56,k=200"
 GRID = "dense:m=500,n=120,k=104"
 CONV = "conv2d:n=2,c=32,h=7,w=8,k=32,r=3,s=3,pad=1"
 TRANSPOSED = "conv2d_transpose:n=2,c=32,h=4,w=8,k=32,stride=2"
+FIRST_LAYER = "conv2d:n=2,c=3,h=22,w=24,k=32,r=5,s=5,stride=2,pad=2"
+PATCH = {**WGMMA, "patch": 1}
 ONLY_C = "i=n,p,q j=k k=c"
 
 CASES = {
@@ -164,6 +166,58 @@ CASES = {
     ),
     "residual in pairs": (DENSE + ",epilogue=scale+residual", {**WGMMA, "store": "tma"}, {"store": "tma"}),
     "multicast both ways": (GRID, {**WGMMA, "multicast": "ab2"}, {"multicast": "ab2"}),
+    "a patch of three channels": (FIRST_LAYER, {**PATCH, "box": 1, "tile_k": 80, "stages": 1}, {"loader_a": "patch"}),
+    "a flat patch, step by step": (FIRST_LAYER, PATCH, {"loader_a": "patch", "tile": "flat"}),
+    "a patch beside kept weights": (
+        FIRST_LAYER,
+        {**PATCH, "box": 1, "tile_k": 80, "persistent": 1, "keep": "b", "store": "tma", "frags_m": 2},
+        {"loader_a": "patch", "kept": "b"},
+    ),
+    "a patch of channels first": (
+        CONV + ",layout=nchw",
+        {**PATCH, "tile_k": 144, "mapping": "i=p,q j=k k=c,r,s"},
+        {"loader_a": "patch", "loader_b": "tma", "pack": "none"},
+    ),
+    "a patch across images": (
+        CONV + ",layout=nchw,dilation=2",
+        {**PATCH, "warps_k": 2},
+        {"loader_a": "patch"},
+    ),
+    "a patch into mma": (
+        FIRST_LAYER,
+        {**MMA, "patch": 1, "producers": 0, "frags_m": 2},
+        {"loader_a": "patch", "pipeline": "cooperative"},
+    ),
+    "a patch of a reversed window": (
+        "conv2d_transpose:n=2,c=2,h=6,w=8,k=32,r=3,s=3,pad=1",
+        {**PATCH, "box": 1, "stages": 1},
+        {"loader_a": "patch"},
+    ),
+    "crews in turn": (
+        GRID + ",epilogue=bias",
+        {**WGMMA, "persistent": 1, "crews": 2, "store": "tma", "shape": "64x48x16", "stages": 3},
+        {"consumers": "in turn", "store": "tma"},
+    ),
+    "crews that stage, beside a multicast": (
+        GRID,
+        {**WGMMA, "persistent": 1, "crews": 2, "multicast": "b2"},
+        {"consumers": "in turn", "store": "staged"},
+    ),
+    "crews around a kept operand": (
+        GRID.replace("n=120", "n=60"),
+        {**MMA, "persistent": 1, "crews": 2, "keep": "b", "store": "direct", "frags_m": 4, "frags_n": 4},
+        {"consumers": "in turn", "kept": "b"},
+    ),
+    "moved registers": (
+        "dense:m=200,n=176,k=64",
+        {**WGMMA, "shape": "64x176x16", "warps_m": 2, "frags_m": 2, "store": "tma"},
+        {"registers": "moved"},
+    ),
+    "a shared last wave": (
+        "dense:m=300,n=32,k=168,epilogue=bias+relu",
+        {**WGMMA, "persistent": 1, "tail_split": 2, "store": "tma", "tile_k": 64},
+        {"last_wave": "shared"},
+    ),
     "multicast im2col": (CONV, {**WGMMA, "multicast": "a2", "shape": "64x16x16"}, {"loader_a": "im2col"}),
 }
 

@@ -55,6 +55,7 @@ class SurrogateEvaluator(Evaluator):
                     f"the whole space {self.whole.name} was measured without {knob.name}={unknown[0]}; "
                     f"use {' or '.join(map(str, measured.choices))}"
                 )
+        generator.predict_as_of(self.whole.origin.generator_version)
         return generator
 
     def submit(self, generator: Target, config: Config) -> Future[Outcome]:

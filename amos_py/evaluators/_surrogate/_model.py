@@ -67,6 +67,7 @@ def todays_space(whole: WholeSpace) -> TodaysSpace:
     if pins:
         narrowing = replace(narrowing, fixed={**narrowing.fixed, **pins})
         generator = build_generator(operator, card, narrowing)
+    generator.predict_as_of(version)
     return TodaysSpace(whole, operator, narrowing, generator, points)
 
 

@@ -62,6 +62,20 @@ def load_shared(count: int, dtype: str, from_peer: bool = False) -> DeviceFuncti
 
 
 @cache
+def load_shared_element(size_bytes: int) -> DeviceFunction:
+    """It gives the bits of one, two or four bytes."""
+
+    def twin(warp: Warp, address: Lanes) -> np.ndarray:
+        bits = np.zeros(len(warp.mask), np.uint32)
+        bits[warp.mask] = warp.read_shared(warp.active(address), size_bytes).view(f"u{size_bytes}")[:, 0]
+        return bits
+
+    load = asm(f"ld.shared.u{8 * size_bytes} %0, [%1];", ['"=r"(bits)'], ['"r"(address)'])
+    body = f"uint bits;\n{load}\nreturn bits;"
+    return DeviceFunction(f"load_shared_{8 * size_bytes}_bits", "int address", body, twin, "uint32")
+
+
+@cache
 def store_shared(count: int, dtype: str) -> DeviceFunction:
     def twin(warp: Warp, address: Lanes, values: RegisterPointer) -> None:
         warp.write_shared(warp.active(address), lane_bytes(values.view(count))[warp.mask])

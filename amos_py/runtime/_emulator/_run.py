@@ -69,7 +69,7 @@ def _run(plan: Grid, inputs: Sequence[np.ndarray], sample: Sample, result: Globa
             _run_in_lockstep(kernel, buffers)
         _run_by_warps(main, buffers, sample.blocks(), lambda: sample.is_enough(result.written_bytes))
     for scratch in lowered.scratch:
-        if scratch.zeroed and buffers[scratch.name].data.any():
+        if scratch.zeroed and not sample.has_left_blocks and buffers[scratch.name].data.any():
             raise EmulationError(f"{scratch.name} is not left zero for the next run")
     element_bytes = output.bits // 8
     pieces = [

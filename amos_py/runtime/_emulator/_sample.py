@@ -25,6 +25,7 @@ class Sample:
         self, plan: Grid, rng: np.random.Generator | None = None, deadline: float = math.inf
     ) -> None:
         self.is_cut_short = False
+        self.has_left_blocks = False  # Some block was not followed to its end.
         self._deadline = deadline
         # A group is the blocks that work on a tile together, or on neighbouring tiles by multicast.
         self._group_blocks = plan.team_blocks
@@ -64,8 +65,8 @@ class Sample:
 
     def is_enough(self, written_bytes: int) -> bool:
         """Whether to leave the blocks that are running."""
-        if written_bytes >= self._most_bytes:
-            return True
-        may_stop = self._rounds > _FEWEST_TILES and written_bytes >= _FEWEST_TILES * self._tile_bytes
-        self.is_cut_short |= may_stop and time.monotonic() > self._deadline
-        return self.is_cut_short
+        if written_bytes < self._most_bytes:
+            may_stop = self._rounds > _FEWEST_TILES and written_bytes >= _FEWEST_TILES * self._tile_bytes
+            self.is_cut_short |= may_stop and time.monotonic() > self._deadline
+        self.has_left_blocks = self.is_cut_short or written_bytes >= self._most_bytes
+        return self.has_left_blocks

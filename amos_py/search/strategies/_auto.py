@@ -19,10 +19,21 @@ class _Climb(NamedTuple):
     steps: int
 
 
+class _Effort(NamedTuple):
+    fresh_points: int
+    first_climbs: tuple[_Climb, ...]
+    from_measured: _Climb
+    from_predicted: _Climb
+
+
 _OPTIONS_OF_THE_CLIMB = ("mapping_temperature", "exploration", "defaults")
-_FRESH_POINTS = 64
-_FIRST_CLIMBS = (_Climb(16, 4, 3), _Climb(8, 8, 4), _Climb(4, 16, 3))
-_FROM_MEASURED, _FROM_PREDICTED = _Climb(12, 6, 1), _Climb(4, 8, 2)
+# The prior is worth climbing to its top. A model of a few trials is not, and it is climbed in every round.
+_WITH_PRIOR = _Effort(
+    192, (_Climb(32, 6, 4), _Climb(16, 8, 5), _Climb(8, 16, 4)), _Climb(16, 8, 2), _Climb(8, 8, 3)
+)
+_WITHOUT_PRIOR = _Effort(
+    64, (_Climb(16, 4, 3), _Climb(8, 8, 4), _Climb(4, 16, 3)), _Climb(12, 6, 1), _Climb(4, 8, 2)
+)
 _CONTENDERS = 300  # The starts are chosen among so many of the best points.
 
 
@@ -34,6 +45,7 @@ class AutoEntryGenerator(SAEntryGenerator):
         shared = {name: getattr(self.options, name) for name in _OPTIONS_OF_THE_CLIMB}
         self._climbs = self.options == AnnealingOptions(**shared)
         self._climber = Climber(space, self._scores, self.rng)
+        self._effort = _WITH_PRIOR if self.prior else _WITHOUT_PRIOR
         if self._climbs:
             self._plain_choice_chance, self._shortlist_length = 0.85, 200
 
@@ -56,17 +68,17 @@ class AutoEntryGenerator(SAEntryGenerator):
     def _first_round(self) -> None:
         if not self._climbs:
             return super()._first_round()
-        self._scores(self._fresh(_FRESH_POINTS))
-        for climb in _FIRST_CLIMBS:
+        self._scores(self._fresh(self._effort.fresh_points))
+        for climb in self._effort.first_climbs:
             self._climb_from_predicted(self._scores.configs, climb)
 
     def _later_round(self) -> None:
         if not self._climbs:
             return super()._later_round()
         passed = {config: latency_us for config, latency_us in self.latencies_us.items() if latency_us}
-        self._climb(list(passed), np.log(list(passed.values())), _FROM_MEASURED)
+        self._climb(list(passed), np.log(list(passed.values())), self._effort.from_measured)
         untaken = [config for config in self._scores.configs if config not in self.taken]
-        self._climb_from_predicted(untaken, _FROM_PREDICTED)
+        self._climb_from_predicted(untaken, self._effort.from_predicted)
 
     def _climb_from_predicted(self, configs: Sequence[Config], climb: _Climb) -> None:
         self._climb(configs, self._scores(configs), climb)

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from ...ir import KernelBuilder
     from ._plan import Plan
 
-_CONSUMER_BARRIER = 1  # barrier 0 is the whole block's; those above belong to one warpgroup each
+_CONSUMER_BARRIER = 1  # Barrier 0 is the whole block's. Each crew has one above it, and one for each unit.
+_WARPGROUP_WARPS = 4  # Only units of this size meet by themselves.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class WorkItem:
     steps: Index
     round: Index  # how many tiles this block has done before
     rounds: Index
+    depth_tiles: int
+
+    def tile_k(self, step: Index) -> Index:
+        """The number along k of that step's tile."""
+        return below(self.first_step + step, self.depth_tiles)
 
 
 class Block:
@@ -66,7 +72,25 @@ class Block:
 
     @property
     def consumer_thread(self) -> Index:
-        return below(self._thread, self.plan.consumer_threads)
+        """A consumer's number within its crew."""
+        return below(self._thread, self.plan.crews * self.plan.consumer_threads) % self.plan.consumer_threads
+
+    @property
+    def consumer_warp(self) -> Index:
+        return below(self.warp, self.plan.first_producer_warp) % self.plan.consumer_warps
+
+    @property
+    def crew(self) -> Index:
+        return below(self.warp, self.plan.first_producer_warp) // self.plan.consumer_warps
+
+    @property
+    def output_region(self) -> Index:
+        """Each crew has its own share."""
+        return self.region("output") + self.crew * (len(self.plan.regions["output"]) // self.plan.crews)
+
+    @property
+    def _crew_barrier(self) -> Index:
+        return _CONSUMER_BARRIER + self.crew * (1 + self.plan.consumer_warps // _WARPGROUP_WARPS)
 
     def forget_thread(self) -> None:
         """What follows shares no arithmetic on the thread's index with what went before."""
@@ -79,11 +103,11 @@ class Block:
         self.builder.call(SYNC_THREADS, 0, self.plan.threads)
 
     def sync_consumers(self) -> None:
-        self.builder.call(SYNC_THREADS, _CONSUMER_BARRIER, self.plan.consumer_threads)
+        self.builder.call(SYNC_THREADS, self._crew_barrier, self.plan.consumer_threads)
 
     def sync_unit(self, unit: Index) -> None:
         self.builder.call(
-            SYNC_THREADS, _CONSUMER_BARRIER + 1 + unit, self.plan.instruction.warps * WARP_THREADS
+            SYNC_THREADS, self._crew_barrier + 1 + unit, self.plan.instruction.warps * WARP_THREADS
         )
 
     def meet_cluster(self) -> None:

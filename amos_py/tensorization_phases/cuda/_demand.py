@@ -84,11 +84,18 @@ class Demand(NamedTuple):
     warps_k: float
     keeps: float
     transposed_operands: float
+    # These came with version 3 of the generator.
+    patch_reads: float = 0  # warp-wide instructions of one step, as are the next
+    patch_instructions: float = 0
+    patch_waits: float = 0  # a warp makes fragments so often in a step
+    waiting_crews: float = 0
+    tail_helpers: float = 0  # so many more blocks share each tile of the last wave
 
 
 # Recorded spaces store the features by name, so a field that is renamed keeps its name here.
 _STORED_AS = {"is_awaited": "is_wgmma", "hides_its_layout": "is_wmma"}
 DEMAND_NAMES = tuple(_STORED_AS.get(field, field) for field in Demand._fields)
+DEMAND_NAMES_OF_VERSION_2 = DEMAND_NAMES[: -len(Demand._field_defaults)]
 
 _DEMAND = hooks("demand")
 _fields_of = attrgetter(*Demand._fields)

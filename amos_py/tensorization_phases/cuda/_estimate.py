@@ -10,6 +10,8 @@ import numpy as np
 
 from ...core import stage
 from ...hw_abstraction import LAUNCH_US, blocks_per_sm
+from ._columns import most
+from ._costs import COSTS, Costs
 from ._demand import Demand, demand_of, demands_of
 from .parts._split import meeting_costs
 
@@ -17,71 +19,11 @@ if TYPE_CHECKING:
     from ._plan import Plan
 
 
-@dataclass(frozen=True)
-class Costs:
-    """What each event costs, in cycles unless the name says otherwise. tools/fit_costs.py fitted them on an H100."""
-
-    launch_us: float = 0.568
-    cluster_launch_us: float = 0.199
-    warp_launch_us: float = 0.0519
-    other_launch_us: float = 1.49
-    start: float = 476
-    stage_set_up: float = 53.5
-    load_latency: float = 982
-    gather_latency: float = 563
-    dram_slowdown: float = 0.895
-    narrow_line_slowdown: float = 0.0915
-    awaited_slowdown: float = 0.516
-    outrun_slowdown: float = 0.89  # this applies where only an awaited instruction reaches the full rate
-    hidden_layout_slowdown: float = 1.5
-    narrow_slowdown: float = 0.379
-    lone_warpgroup_slowdown: float = 0.0295
-    shared_byte: float = 0.00447
-    landing_byte: float = 0.00536
-    l2_byte: float = 0.0126
-    shared_contention: float = 0.0302  # even traffic that is hidden costs power, and so clock speed
-    l2_contention: float = 0.603
-    tma_line: float = 0.875
-    im2col_line: float = 0.498
-    tma_copy: float = 10.1
-    async_vector: float = 5.62
-    gather: float = 3.34
-    index_term: float = 0.0236
-    lone_warp_slowdown: float = 0.972  # a warp cannot issue as fast as the four schedulers together
-    step: float = 17.4
-    loop_turn: float = 8.9
-    block_barrier: float = 246
-    multicast_step: float = 19.4
-    instruction: float = 4.23
-    awaited_instruction: float = 6.38
-    epilogue: float = 124
-    staged_epilogue: float = 81.6
-    tma_epilogue: float = 191
-    staged_byte: float = 0.0133
-    output_byte: float = 0.0273
-    store_instruction: float = 1.61
-    scattered_sector: float = 1.44
-    epilogue_instruction: float = 0.317
-    epilogue_load: float = 454
-    store_wait: float = 108
-    cluster_reduction: float = 1050
-    peer_byte: float = 0.0422
-    scratch_reduction: float = 1710
-    scratch_byte: float = 0.0409
-    pack_slowdown: float = 0.342
-    pack_gather: float = 6.06
-    block_turnover: float = 1770
-    sharpness: float = 1.76  # how well different units overlap: infinity would be perfectly
-
-
-_COSTS = Costs()
-
-
 def slowest(sharpness: float, *times: Any) -> Any:
     return sum([time**sharpness for time in times]) ** (1 / sharpness)
 
 
-def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
+def latency_us(demand: Demand, costs: Costs = COSTS) -> Any:
     """This is plain arithmetic, so that a Demand of arrays gives an array."""
     d, c = demand, costs
     synchronous = 1 - d.is_awaited
@@ -90,7 +32,10 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
         1 + (1 - d.is_dense_instruction) * c.narrow_slowdown
     )
     tensor = d.tensor_us / d.cycle_us * slowdown
-    shared = (d.shared_read_bytes + synchronous * d.landing_bytes) * c.shared_byte
+    shared = (
+        d.shared_read_bytes + synchronous * d.landing_bytes
+    ) * c.shared_byte + d.patch_reads * c.patch_read
+    fragments = d.patch_instructions * c.patch_instruction
     issue = ((d.async_vectors + d.register_vectors) * c.async_vector + d.gathers * c.gather) * (
         1 + d.index_terms * c.index_term
     )
@@ -98,7 +43,7 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     tma = d.tma_lines * c.tma_line + d.im2col_lines * c.im2col_line
     l2 = d.l2_bytes * c.l2_byte * d.sm_share / d.l2_scale * d.mean_tiles_per_sm / d.tiles_per_sm
     contention = shared * c.shared_contention + l2 * c.l2_contention
-    busy_step = slowest(2 * c.sharpness, tensor, shared, issue, landing, tma, l2) + contention
+    busy_step = slowest(2 * c.sharpness, tensor, shared, issue + fragments, landing, tma, l2) + contention
 
     # In one block by itself, few warps leave units idle, and few stages leave it waiting for memory.
     multiplying = slowest(
@@ -106,6 +51,7 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
         tensor * (slowest(8, 1, 4 / d.consumer_warps) + c.lone_warpgroup_slowdown * 4 / d.consumer_warps),
         shared,
         d.instructions * (synchronous * c.instruction + d.is_awaited * c.awaited_instruction),
+        fragments * slowest(8, 1, 8 / d.consumer_warps) + d.patch_waits * c.patch_wait,
     )
     multiplying += (
         c.step
@@ -135,8 +81,18 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     start = c.start + c.load_latency + landing + loading + d.specialised * d.stages * c.stage_set_up
     rounds = -(-d.tiles_per_sm // d.resident)
     restarts = (1 - d.persistent) * (rounds - 1) * (start + c.block_turnover)
-    chained = rounds * (d.steps * chained_step + chained_end) + restarts - chained_end
-    busy = d.tiles_per_sm * d.steps * busy_step + (d.tiles_per_sm - 1) * busy_end * (1 - d.persistent * 0.5)
+    main_loop = d.steps * chained_step + d.waiting_crews * c.turn
+    # Crews that take turns hide each other's ends, and blocks that share the last wave have a part of its steps.
+    hidden_end = chained_end - (
+        most(main_loop, (main_loop + chained_end) / (1 + d.waiting_crews)) - main_loop
+    )
+    spared = d.tail_helpers / (1 + d.tail_helpers)
+    chained = (rounds - spared) * main_loop + (rounds - 1) * (chained_end - hidden_end) + restarts
+    busy = (d.tiles_per_sm - spared) * d.steps * busy_step
+    busy += (d.tiles_per_sm - 1) * busy_end * (1 - d.persistent * 0.5)
+    chained_end += (d.tail_helpers > 0) * (
+        c.tail_meeting + (2 + d.tail_helpers) * d.outputs * 4 * c.tail_byte
+    )
     dram = d.dram_us / d.cycle_us * (c.dram_slowdown + c.narrow_line_slowdown * 128 / d.narrowest_panel_bytes)
     cycles = start + slowest(2 * c.sharpness, chained, busy, dram) + chained_end
 
@@ -144,16 +100,17 @@ def latency_us(demand: Demand, costs: Costs = _COSTS) -> Any:
     launches = (
         c.launch_us + (d.cluster_blocks > 1) * c.cluster_launch_us + d.other_launches * c.other_launch_us
     )
-    launches += d.resident * (d.consumer_warps + d.specialised * d.loader_warps) * c.warp_launch_us
+    warps = (1 + d.waiting_crews) * d.consumer_warps + d.specialised * d.loader_warps
+    launches += d.resident * warps * c.warp_launch_us
     return launches + packing + cycles * d.cycle_us
 
 
-def feature_table(plans: Sequence[Plan]) -> np.ndarray:
+def feature_table(plans: Sequence[Plan], costs: Costs = COSTS) -> np.ndarray:
     """A row for each plan: its latency, then its demand."""
     with stage("demand"):
         demand = demands_of(plans)
     with stage("latency"):
-        latencies_us = latency_us(demand)
+        latencies_us = latency_us(demand, costs)
     with stage("packing"):
         table = np.empty((1 + len(demand), len(plans)))
         for at, column in enumerate((latencies_us, *demand)):
@@ -181,10 +138,10 @@ def estimate(plan: Plan, registers: int | None = None) -> Estimate:
     registers = registers or plan.registers
     fitting = blocks_per_sm(plan.device, plan.threads, plan.shared_bytes, registers)
     rounds = -(-demand.tiles_per_sm // demand.resident)
-    waiting_us = rounds * demand.steps / demand.stages * _COSTS.load_latency * demand.cycle_us
+    waiting_us = rounds * demand.steps / demand.stages * COSTS.load_latency * demand.cycle_us
     times_us = {
         "launch": LAUNCH_US * (1 + demand.other_launches)
-        + (_COSTS.start + _COSTS.load_latency) * demand.cycle_us,
+        + (COSTS.start + COSTS.load_latency) * demand.cycle_us,
         "memory": max(demand.dram_us + demand.pack_us, waiting_us),
         "arithmetic": demand.tiles_per_sm * demand.steps * demand.tensor_us,
     }

@@ -18,7 +18,8 @@ from ..mapping._applier import VirtualMapping
 from ..mapping._contraction import contraction_of
 from ..mapping._match import is_lane_wise
 from ..mapping._stencil import stencil_of
-from ._demand import DEMAND_NAMES, Demand, demand_of
+from ._costs import COSTS, COSTS_OF_VERSION_2
+from ._demand import DEMAND_NAMES, DEMAND_NAMES_OF_VERSION_2, Demand, demand_of
 from ._estimate import feature_table, latency_us
 from ._plan import Plan
 from ._planner import Planner
@@ -34,9 +35,11 @@ class CUDAScheduleGenerator(ScheduleGenerator):
 
     feature_names = ("predicted_us", *DEMAND_NAMES)
 
+    _costs = COSTS
+
     def __setstate__(self, ingredients: tuple[Any, ...]) -> None:
         super().__setstate__(ingredients)
-        operator, device, intrinsics, mappings, allowed, fixed = ingredients
+        operator, device, intrinsics, mappings, allowed, fixed, *versions = ingredients
         self.mappings = [mapping.name for mapping in mappings]
         self._planners = planners = _planners(operator, device, intrinsics, mappings, allowed)
         if len(planners) == 1:
@@ -46,6 +49,14 @@ class CUDAScheduleGenerator(ScheduleGenerator):
             spaces = list(self._owners)
             self.space = Either("intrinsic", spaces, narrowed(joined_knobs(spaces), fixed))
         self._demand = planners[0].caches(self._demand_of)
+        for version in versions:
+            self.predict_as_of(version)
+
+    def predict_as_of(self, version: int) -> None:
+        if version <= 2:
+            self._ingredients = (*self._ingredients[:6], version)
+            self._costs, self.feature_names = COSTS_OF_VERSION_2, ("predicted_us", *DEMAND_NAMES_OF_VERSION_2)
+            self._demand.cache_clear()  # type: ignore[attr-defined]
 
     def plan(self, config: Config) -> Any:
         planner, own = self._owner(config)
@@ -56,7 +67,7 @@ class CUDAScheduleGenerator(ScheduleGenerator):
 
     def features(self, config: Config) -> list[float]:
         demand, predicted_us = self._demand(config)
-        return [predicted_us, *demand]
+        return [predicted_us, *demand][: len(self.feature_names)]
 
     def feature_table(self, configs: Sequence[Config]) -> np.ndarray:
         """The `features` of a batch, at a fraction of their cost."""
@@ -65,11 +76,11 @@ class CUDAScheduleGenerator(ScheduleGenerator):
         with stage("plan"):
             plans = list(map(self.plan, configs))
         if isinstance(self._planners[-1], Planner):
-            return feature_table(plans)
+            return feature_table(plans, self._costs)[:, : len(self.feature_names)]
         table = np.empty((len(plans), len(self.feature_names)))
         is_tiled = np.array([isinstance(plan, Plan) for plan in plans])
         if is_tiled.any():
-            table[is_tiled] = feature_table(list(compress(plans, is_tiled)))
+            table[is_tiled] = feature_table(list(compress(plans, is_tiled)), self._costs)[:, : table.shape[1]]
         if not is_tiled.all():
             table[~is_tiled] = super().feature_table(list(compress(configs, ~is_tiled)))
         return table
@@ -97,7 +108,7 @@ class CUDAScheduleGenerator(ScheduleGenerator):
     def _demand_of(self, config: Config) -> tuple[Demand, float]:
         plan = self.plan(config)
         if isinstance(plan, Plan):
-            return (demand := demand_of(plan)), latency_us(demand)
+            return (demand := demand_of(plan)), latency_us(demand, self._costs)
         return (demand := strip_demand(plan)), strip_latency_us(demand)
 
 

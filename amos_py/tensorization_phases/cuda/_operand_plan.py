@@ -21,6 +21,7 @@ from ..mapping._applier import UnfitError
 from ..mapping._axis import Axis
 from ..mapping._contraction import Contraction
 from ._packing import Pack, pack_of
+from ._patch_plan import Patch, plan_patches
 from ._tma_box import Piece, TmaBox, halo_box, im2col_box, tiled_box
 
 SWIZZLED = -1  # this value of `row_pad` asks for a swizzle
@@ -38,13 +39,15 @@ class OperandPlan:
     rows: Axis
     depth: Axis
     tile: SharedTile
-    loader: str  # "tma", "im2col" or "halo"; "vector" where runs are contiguous; else "gather"
+    loader: str  # "tma", "im2col" or "halo"; "vector" where runs are contiguous; "patch"; else "gather"
     vector_bytes: int = 0  # one thread moves so many at once
     box: TmaBox | None = None
     box_lines: int = 0  # one TMA copy moves so many
     is_strided: bool = False  # threads load a line from elements that are not neighbours
     needs_rounding: bool = False  # its fp32 elements become tf32, and neither TMA nor a pack rounds them
     uses_cp_async: bool = False  # threads load it past their registers
+    patches: tuple[Patch, ...] = ()  # these lie in a stage in place of the operand, and `tile` is their bytes
+    are_runs_whole: tuple[bool, ...] = ()  # one read of each patch gives a register's elements along k
     stage_bytes: int = field(init=False)
     vectors: int = field(init=False)  # a tile has so many, when threads load it
     gathered_elements: int = field(init=False)
@@ -52,12 +55,19 @@ class OperandPlan:
 
     def __post_init__(self) -> None:
         tile = self.tile
-        alignment = ATOM_LINES * max(SWIZZLE_WIDTHS_BYTES) if tile.swizzle_bytes else 128
+        # The other operand's swizzled tiles may follow the patches.
+        alignment = ATOM_LINES * max(SWIZZLE_WIDTHS_BYTES) if tile.swizzle_bytes or self.patches else 128
         derive = partial(object.__setattr__, self)
         derive("stage_bytes", -(-tile.size_bytes // alignment) * alignment)
-        derive("vectors", tile.lines * tile.line_bytes // self.vector_bytes if self.vector_bytes else 0)
+        vectors = tile.lines * tile.line_bytes // self.vector_bytes if self.vector_bytes else 0
+        derive("vectors", sum(patch.lines * patch.pieces for patch in self.patches) or vectors)
         derive("gathered_elements", self.rows.size * self.depth.size if self.loader == "gather" else 0)
         derive("packed_bytes", self.pack.tensor.size_bytes if self.pack and not self.pack.is_constant else 0)
+
+    @property
+    def is_copied(self) -> bool:
+        """Whether its elements are just those of its one patch."""
+        return self.access is not None and self.access.is_box
 
     @property
     def across(self) -> Axis:
@@ -170,6 +180,44 @@ def plan_operand(
     if not sizes:
         raise UnfitError("a vector holds at least one element")
     return by_threads("gather", sizes[0])
+
+
+@analyses
+def plan_patched_operand(
+    contraction: Contraction,
+    side: str,
+    axes: tuple[Axis, Axis, Axis],
+    operand: Operand,
+    most_vector_bytes: int,
+) -> OperandPlan:
+    """`axes` are the operand's rows, its depth and the batch."""
+    expr, (rows, depth, _) = getattr(contraction, side), axes
+    patches = plan_patches(expr, *axes, [size for size in VECTOR_BYTES if size <= most_vector_bytes])
+    if not patches:
+        raise UnfitError("no tensor of the operand can be copied in aligned vectors")
+    return OperandPlan(
+        side,
+        expr,
+        _plain_access(contraction, side, stored_as(operand.dtype)),
+        None,
+        rows,
+        depth,
+        SharedTile(1, patches[-1].end_bytes, operand.bits),
+        "patch",
+        max(patch.vector_bytes for patch in patches),
+        needs_rounding=operand.dtype == "tf32",
+        uses_cp_async=True,
+        patches=patches,
+        are_runs_whole=tuple(
+            _has_whole_runs(contraction, patch, depth, 32 // operand.bits) for patch in patches
+        ),
+    )
+
+
+def _has_whole_runs(contraction: Contraction, patch: Patch, depth: Axis, run: int) -> bool:
+    access = access_of(patch.load, contraction.extents)
+    fits = run > 1 and patch.vector % run == 0 and 8 <= run * patch.bits <= 32
+    return fits and access is not None and is_vector(access, depth, run)
 
 
 @analyses

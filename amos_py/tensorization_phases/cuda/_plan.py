@@ -6,13 +6,16 @@ import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ...hw_abstraction import WARP_THREADS
+from ...hw_abstraction import WARP_THREADS, Place
 from ._estimate import Estimate, estimate
 from .parts import PARTS
 from .parts._launch import DEPENDENT_LAUNCHES, OrdinaryLaunch
 from .parts._operands import OperandStream
 from .parts._order import TileOrder
 from .parts._pipeline import cooperative
+from .parts._registers import RegisterShares
+from .parts._tail import WholeTail
+from .parts._turns import OneCrew
 
 if TYPE_CHECKING:
     from ...hw_abstraction import Device, Instruction, Intrinsic
@@ -34,8 +37,8 @@ class Plan:
     `a` and `b` are the instruction's operands: `a` gives a tile's rows, and `b` its columns.
     """
 
-    # A unit is the warp, or the warpgroup, that issues one instruction. The consumers are all the units.
-    consumer_warps: int
+    # A unit is the warp, or the warpgroup, that issues one instruction. A crew is the units of one tile.
+    consumer_warps: int  # one crew has so many
     threads: int
     loader_threads: int
     a: OperandPlan
@@ -51,6 +54,10 @@ class Plan:
     stream_a = stream_b = OperandStream()
     order = TileOrder()
     launch = OrdinaryLaunch()
+    tail = WholeTail()
+    turns = OneCrew()
+    register_shares = RegisterShares()
+    crews = 1
     cluster_blocks = 1
     store_buffers = 0
     store_waits = 0  # a tile waits so often for a buffer that TMA is still reading
@@ -120,13 +127,22 @@ class Plan:
         return self.consumer_warps * WARP_THREADS
 
     @property
+    def first_producer_warp(self) -> int:
+        return self.crews * self.consumer_warps
+
+    @property
+    def reads_through_registers(self) -> bool:
+        """Whether the consumers' own loads read the stages."""
+        return self.instruction.has_input_in(Place.REGISTERS) or bool(self.a.patches)
+
+    @property
     def accumulator_registers(self) -> int:
         return self.schedule.frags_m * self.schedule.frags_n * self.intrinsic.accumulator_registers
 
     @property
     def team_tiles(self) -> int:
         """A team is the blocks that depend on one another. It computes so many tiles at a time."""
-        return self.sharing.blocks
+        return self.sharing.blocks * self.tail.splits
 
     @property
     def team_blocks(self) -> int:
@@ -165,11 +181,16 @@ class Plan:
         lines = [
             f"tile: {self.rows.size} x {self.columns.size} x {self.depth.size}, of {self.intrinsic.name}",
             f"grid: {self.blocks} blocks in clusters of {self.cluster_blocks}, for {self.tiles} tiles",
-            f"warps: {self.consumer_warps} multiplying, {schedule.producers} only loading",
+            f"warps: {self.first_producer_warp} multiplying, {schedule.producers} only loading",
             f"main loop: steps {self.steps}, stages {schedule.stages}, splits of k {self.blocks_per_tile}",
         ]
         for name, operand in zip("ab", self.operands, strict=True):
             tile = operand.tile
+            for patch in operand.patches:
+                box = " x ".join(map(str, patch.widths))
+                lines.append(f"shared {name}: a patch of {patch.load.tensor.name}, {box}")
+            if operand.patches:
+                continue
             form = (
                 f"{tile.swizzle_bytes}-byte swizzle"
                 if tile.swizzle_bytes

@@ -66,7 +66,7 @@ class Planner:
         self.mappings = {mapping.name: mapping for mapping in mappings}
         self.pairs = pairs
         self.bits = TYPES[operator.dtype].bits
-        contraction = contraction_of(operator)
+        contraction = self.contraction = contraction_of(operator)
         self.merges = merge_factors(contraction)
         self.phases = (1, 0) if has_phases(contraction) else (0,)
         self._appliers = {

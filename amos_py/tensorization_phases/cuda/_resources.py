@@ -13,6 +13,7 @@ class Resources:
     def __init__(self, multiplying_registers: int = 0) -> None:
         self.multiplying_registers = multiplying_registers
         self.loading_registers = 0
+        self.launched_registers = 0  # where threads move registers among them, each starts with so many
         self.has_own_loaders = False  # no thread both loads and multiplies
         self.operand_bytes: dict[str, int] = {}
         self.output_bytes = 0
@@ -22,6 +23,8 @@ class Resources:
     @property
     def registers(self) -> int:
         """An estimate for one thread; the compiler has the last word."""
+        if self.launched_registers:
+            return self.launched_registers
         multiplying, loading = self.multiplying_registers, self.loading_registers
         return _BASE_REGISTERS + (
             max(multiplying, loading) if self.has_own_loaders else multiplying + loading

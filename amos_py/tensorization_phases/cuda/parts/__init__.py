@@ -9,16 +9,21 @@ from ._operands import Operands
 from ._order import Order
 from ._part import Part
 from ._passes import Passes
+from ._patches import Patches
 from ._pipeline import Pipeline
 from ._producers import Producers
+from ._registers import Registers
 from ._split import Split
 from ._store import Store
+from ._tail import Tail
 from ._tiling import Tiling
+from ._turns import Turns
 from ._work import Work
 
 # A search sets the knobs in this order, and each hook of a part sees what the earlier parts have done.
 PARTS: tuple[Part, ...] = (
     Tiling(),
+    Patches(),
     Passes(),
     Operands(),
     Producers(),
@@ -26,6 +31,9 @@ PARTS: tuple[Part, ...] = (
     Multicast(),
     Work(),
     Keep(),
+    Turns(),
+    Registers(),
+    Tail(),
     Order(),
     Epilogue(),
     Store(),

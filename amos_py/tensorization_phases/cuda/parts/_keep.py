@@ -65,12 +65,12 @@ def check_slots(space: SpaceBuilder, reason: str, *stages_knob: str) -> None:
     """Check that the operands' slots fit shared memory, with one stage or with as many as that knob says."""
     device, bits = space.planner.device, space.planner.bits
 
-    def fit(tiled: TiledLoops, keep: str, stages: int = 1) -> bool:
-        rows = tiled.rows.size * (tiled.depth.tiles if keep == "a" else stages)
+    def fit(tiled: TiledLoops, patch: int, keep: str, stages: int = 1) -> bool:
+        rows = (1 - patch) * tiled.rows.size * (tiled.depth.tiles if keep == "a" else stages)
         rows += tiled.columns.size * (tiled.depth.tiles if keep == "b" else stages)
         return rows_fit_shared(device, rows, tiled.depth.spans[-1].box, bits)
 
-    space.on_tile(reason, ("keep", *stages_knob), fit, is_limit=True)
+    space.on_tile(reason, ("patch", "keep", *stages_knob), fit, is_limit=True)
 
 
 class _KeptStream(OperandStream):

@@ -23,7 +23,7 @@ from ...mapping._contraction import Contraction
 from .._columns import each, least, most
 from .._packing import Pack
 from .._points import ExpressionEmitter, LoopPoint, digits, fused_point, in_bytes
-from ._operands import gather
+from ._loaders import gather
 from ._part import Part
 
 if TYPE_CHECKING:

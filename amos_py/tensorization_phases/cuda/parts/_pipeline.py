@@ -9,13 +9,13 @@ from ....hw_abstraction import Engine, commit, wait
 from ....ir import Condition, Index
 from ....space import CDParamGenerator, ParamGenerator
 from .._constraints import SpaceBuilder, require
+from ._accumulators import Accumulators
 from ._epilogue import prefetch_epilogue
 from ._keep import check_slots
-from ._operands import AsyncLoader, loaders
+from ._loaders import AsyncLoader, loaders
 from ._part import Part
 from ._split import check_steps
 from ._store import write_tile
-from ._tiling import Accumulators
 from ._work import work_items
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def cooperative(block: Block) -> None:
             block.sync_block()
             if ahead:
                 start(step + ahead, step + ahead < work.steps)
-            sums.multiply(step % schedule.stages, step)
+            sums.multiply(work, step % schedule.stages, step)
             if ahead:
                 land(step + ahead, step + ahead < work.steps)
         sums.finish()

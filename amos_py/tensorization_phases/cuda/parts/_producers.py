@@ -19,11 +19,12 @@ from ....ir import Condition, Index, all_of, below, equal, select
 from ....space import CDParamGenerator, ParamGenerator, Sum
 from .._columns import where
 from .._operand_plan import SWIZZLED, OperandPlan
+from ._accumulators import Accumulators
 from ._epilogue import prefetch_epilogue
-from ._operands import LOADING_VARIABLES, AsyncLoader, RegisterLoader, TmaLoader, loaders, operands_for
+from ._loaders import AsyncLoader, RegisterLoader, TmaLoader, loaders
+from ._operands import LOADING_VARIABLES, operands_for
 from ._part import Part
 from ._store import leave, prefetch_store, write_tile
-from ._tiling import Accumulators
 from ._work import work_item, work_items
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ class _Ring:
         self._stages = block.plan.schedule.stages
         # Racecheck does not follow a __syncwarp that one lane's arrival passes on. So where it sees both the
         # threads' stores and ldmatrix's loads, every lane arrives.
-        is_seen = block.plan.schedule.producers > 1 and block.plan.instruction.has_input_in(Place.REGISTERS)
+        is_seen = block.plan.schedule.producers > 1 and block.plan.reads_through_registers
         self.arriving_lanes = WARP_THREADS if is_seen else 1
 
     def arrive(self, barrier: Index) -> None:
@@ -153,7 +154,8 @@ class _Roles:
         self._block = block
         self._ring = _Ring(block)
         plan = block.plan
-        made = loaders(block, below(block.builder.thread - plan.consumer_threads, plan.loader_threads))
+        self._first_thread = plan.first_producer_warp * WARP_THREADS
+        made = loaders(block, below(block.builder.thread - self._first_thread, plan.loader_threads))
         self._boxes = [loader for loader in made if isinstance(loader, TmaLoader)]
         self._copiers = [loader for loader in made if isinstance(loader, AsyncLoader)]
         self._holders = [loader for loader in made if isinstance(loader, RegisterLoader)]
@@ -164,11 +166,16 @@ class _Roles:
         self._set_up()
         self._prefetch_weights()
         plan.launch.wait(builder)
-        with builder.when(block.warp >= plan.consumer_warps):
-            with builder.when(builder.value(sync.ELECT_ONE) if plan.schedule.producers == 1 else True):
+        with builder.when(block.warp >= plan.first_producer_warp):
+            plan.register_shares.give(block)
+            with (
+                builder.when(block.warp < plan.first_producer_warp + plan.schedule.producers),
+                builder.when(builder.value(sync.ELECT_ONE) if plan.schedule.producers == 1 else True),
+            ):
                 self._produce()
             plan.split.stand_by(block)
         with builder.otherwise():
+            plan.register_shares.take(block)
             self._consume()
         if plan.sharing.blocks > 1:  # a block must outlive the copies that it sends its peers
             block.meet_cluster()
@@ -182,7 +189,7 @@ class _Roles:
             + bool(self._holders) * plan.schedule.producers * ring.arriving_lanes
         )
         with (
-            builder.when(equal(block.warp, plan.consumer_warps)),
+            builder.when(equal(block.warp, plan.first_producer_warp)),
             builder.when(builder.value(sync.ELECT_ONE)),
         ):
             for loader in self._boxes:
@@ -192,6 +199,7 @@ class _Roles:
                 if ring.wraps:
                     readers = plan.consumer_warps * ring.arriving_lanes * plan.sharing.blocks
                     builder.call(sync.MBARRIER_INIT, ring.empty(stage), readers)
+            plan.turns.set_up(block)
             builder.call(sync.MBARRIER_PUBLISH)
         if plan.sharing.blocks > 1:
             block.meet_cluster()
@@ -208,7 +216,7 @@ class _Roles:
             return
         is_first_wave = builder.block < plan.usable_sms * plan.resident_blocks
         with (
-            builder.when(all_of(equal(block.warp, plan.consumer_warps), is_first_wave)),
+            builder.when(all_of(equal(block.warp, plan.first_producer_warp), is_first_wave)),
             builder.when(builder.value(sync.ELECT_ONE)),
         ):
             work = work_item(block, 0, 1)
@@ -226,9 +234,7 @@ class _Roles:
             if ring.wraps:
                 builder.call(sync.MBARRIER_WAIT, ring.empty(stage), parity ^ 1)
             if self._boxes:
-                with builder.when(
-                    plan.schedule.producers == 1 or equal(builder.thread, plan.consumer_threads)
-                ):
+                with builder.when(plan.schedule.producers == 1 or equal(builder.thread, self._first_thread)):
                     sizes_bytes = [
                         select(box.is_due(work), box.operand.tile.size_bytes, 0) for box in self._boxes
                     ]
@@ -255,28 +261,36 @@ class _Roles:
         plan, builder = block.plan, block.builder
         instruction = plan.instruction
         # Leaving one batch running keeps the Tensor Cores fed; its stage is released a step later.
-        lag = int(instruction.completion is Completion.AWAITED and plan.schedule.stages > 1)
+        # A batch that reads a patch's fragments would hold their registers meanwhile.
+        lag = int(
+            instruction.completion is Completion.AWAITED and plan.schedule.stages > 1 and not plan.a.patches
+        )
+        is_copied_in_place = any(not each.operand.patches for each in self._copiers)
         prefetch_store(block)
-        with work_items(block) as work:
+        with work_items(block, plan.crews, block.crew) as work:
             prefetch_epilogue(block, work)
             sums = Accumulators(block)
+            plan.turns.take(block, work)
             with builder.loop("step", work.steps, plan.schedule.unroll) as step:
                 stage, parity = ring.place(work, step)
                 builder.call(sync.MBARRIER_WAIT, ring.full(stage), parity)
                 # The threads that copied could not wait to fence.
-                if self._copiers and instruction.has_input_in(Place.SHARED):
+                if is_copied_in_place and instruction.has_input_in(Place.SHARED):
                     builder.call(sync.FENCE_PROXY)
-                sums.multiply(stage, step, lag)
-                if instruction.has_input_in(Place.REGISTERS):
-                    if self._boxes:  # TMA could otherwise refill the stage before ldmatrix has read it
-                        builder.call(sync.FENCE_PROXY)
+                sums.multiply(work, stage, step, lag)
+                # TMA could otherwise refill the stage before ldmatrix has read it.
+                if self._boxes and instruction.has_input_in(Place.REGISTERS):
+                    builder.call(sync.FENCE_PROXY)
+                if plan.reads_through_registers:
                     builder.call(sync.SYNC_WARP)
                 with builder.when(step >= lag):
                     ring.release(work, below(step - lag, plan.steps))
+            plan.turns.hand_on(block, work)
             sums.finish()
             if lag and plan.schedule.persistent:
-                ring.release(work, plan.steps - 1)
-            write_tile(block, work, sums)
+                ring.release(work, work.steps - 1)
+            with builder.when(plan.tail.meet(block, work, sums)):
+                write_tile(block, work, sums)
         leave(block)
 
 

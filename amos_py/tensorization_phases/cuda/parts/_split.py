@@ -9,23 +9,23 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ....hw_abstraction import COUNT_IN, load_global, load_shared, store_global, store_shared, sync
-from ....ir import Index, Scratch, equal, minimum
+from ....ir import Condition, Index, Scratch, equal, minimum
 from ....space import CDParamGenerator, ParamGenerator
 from .._constraints import SpaceBuilder, require
 from ._part import Part
 
 if TYPE_CHECKING:
     from .._block import Block, Chunk
+    from .._costs import Costs
     from .._demand import Demand
-    from .._estimate import Costs
     from .._plan import Plan
     from .._planner import Planner, TiledLoops
     from .._resources import Resources
     from ._store import Staging
 
-_PARTIAL_SUMS = "partial_sums_"
-_ARRIVALS = "arrivals_"
-_FLAG_BYTES = _COUNTER_BYTES = 4
+PARTIAL_SUMS = "partial_sums_"
+ARRIVALS = "arrivals_"
+FLAG_BYTES = COUNTER_BYTES = 4
 _MAX_PARTIAL_BYTES = 256 << 20
 _MAX_PORTABLE_CLUSTER = 8
 _UNROLLED_SPLITS = 8
@@ -44,9 +44,6 @@ class Split(Part):
         yield ParamGenerator("split_mode", _MODES if planner.device.has_tma else ("none", "scratch"))
 
     def constrain(self, space: SpaceBuilder) -> None:
-        def all_work(tiled: TiledLoops, splits: int) -> bool:
-            return (splits - 1) * -(-tiled.depth.tiles // splits) < tiled.depth.tiles
-
         def can_meet(splits: int, mode: str) -> bool:
             return (splits == 1) == (mode == "none") and (
                 mode != "cluster" or splits <= _MAX_PORTABLE_CLUSTER
@@ -55,7 +52,7 @@ class Split(Part):
         def only_with(reason: str, knob: str, value: object) -> None:
             space.table(reason, "split_k", knob, lambda splits, chosen: splits == 1 or chosen == value)
 
-        space.on_tile("a split of k has no work", ("split_k",), all_work)
+        space.on_tile("a split of k has no work", ("split_k",), all_splits_work)
         space.table("the splits cannot meet this way", "split_k", "split_mode", can_meet)
         only_with("split-K excludes multicast and persistent blocks", "multicast", "none")
         only_with("split-K excludes multicast and persistent blocks", "persistent", 0)
@@ -73,7 +70,7 @@ class Split(Part):
 
     def claim(self, plan: Plan, resources: Resources) -> None:
         if plan.schedule.split_mode == "scratch":
-            resources.control_bytes["flag"] = _FLAG_BYTES
+            resources.control_bytes["flag"] = FLAG_BYTES
 
     def demand(self, plan: Any, tally: Any) -> None:
         schedule = plan.schedule
@@ -88,8 +85,25 @@ class Split(Part):
 
     def scratch(self, plan: Plan) -> Iterator[Scratch]:
         if plan.schedule.split_mode == "scratch":
-            yield Scratch(_PARTIAL_SUMS, _partial_bytes(plan))
-            yield Scratch(_ARRIVALS, _COUNTER_BYTES * plan.tiles, zeroed=True)
+            yield Scratch(PARTIAL_SUMS, _partial_bytes(plan))
+            yield Scratch(ARRIVALS, COUNTER_BYTES * plan.tiles, zeroed=True)
+
+
+def all_splits_work(tiled: TiledLoops, splits: int) -> bool:
+    return (splits - 1) * -(-tiled.depth.tiles // splits) < tiled.depth.tiles
+
+
+def arrives_last(block: Block, counter: Index, splits: int) -> Condition:
+    """Publish the consumers' writes. The last block to do so may read those of all the splits."""
+    builder = block.builder
+    block.sync_consumers()
+    earlier = builder.registers("earlier", 1, "int32")
+    with builder.when(equal(builder.thread, 0)):
+        builder.store(earlier, 0, builder.value(COUNT_IN, builder.pointer(ARRIVALS), counter, splits))
+        builder.call(store_shared(1, "int32"), block.region("flag"), earlier.at(0))
+    block.sync_consumers()
+    builder.call(load_shared(1, "int32"), earlier.at(0), block.region("flag"))
+    return equal(earlier[0], splits - 1)
 
 
 def meeting_costs(demand: Demand, costs: Costs) -> tuple[Any, Any, Any]:
@@ -162,7 +176,7 @@ class _ScratchSplit(WholeSum):
     def finish(self, staging: Staging) -> None:
         block, tile, shared = staging.block, staging.work.number, staging.shared
         builder, splits = block.builder, block.plan.blocks_per_tile
-        partials = builder.pointer(_PARTIAL_SUMS)
+        partials = builder.pointer(PARTIAL_SUMS)
 
         def offset(split: Index, chunk: Chunk, element: int) -> Index:
             line = (tile * splits + split) * shared.lines + chunk.line
@@ -174,14 +188,7 @@ class _ScratchSplit(WholeSum):
             for first, count in staging.accesses():
                 place = offset(_own_split(block), chunk, first)
                 builder.call(store_global(count, staging.sum_type), partials, place, total.at(first))
-        block.sync_consumers()
-        earlier = builder.registers("earlier", 1, "int32")
-        with builder.when(equal(builder.thread, 0)):
-            builder.store(earlier, 0, builder.value(COUNT_IN, builder.pointer(_ARRIVALS), tile, splits))
-            builder.call(store_shared(1, "int32"), block.region("flag"), earlier.at(0))
-        block.sync_consumers()
-        builder.call(load_shared(1, "int32"), earlier.at(0), block.region("flag"))
-        with builder.when(equal(earlier[0], splits - 1)), staging.chunks() as chunk:
+        with builder.when(arrives_last(block, tile, splits)), staging.chunks() as chunk:
             total = staging.zeros()
             with builder.loop("split", splits, _UNROLLED_SPLITS) as split:
                 staging.add(

@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from .._plan import Plan
     from .._planner import Planner, TiledLoops
     from .._resources import Resources
-    from ._tiling import Accumulators
+    from ._accumulators import Accumulators
 
 _WARPGROUP_WARPS, _WARPGROUP_ROWS = 4, 64
 _FEWEST_BUFFERS = 2
@@ -85,7 +85,7 @@ class Store(Part):
         """This claim comes last, since a persistent block's buffers take the room that is left."""
         resources.output_borrows = not plan.schedule.persistent
         if plan.store.mode != "tma":
-            resources.output_bytes = plan.schedule.warps_k * plan.store.tile_bytes
+            resources.output_bytes = plan.crews * plan.schedule.warps_k * plan.store.tile_bytes
             return
 
         def blocks_with(buffers: int) -> int:
@@ -93,7 +93,7 @@ class Store(Part):
             return resources.blocks_per_sm(plan.device, plan.threads)
 
         buffers = pieces = store_pieces(plan)
-        buffer_bytes = plan.units * plan.store.tile_bytes
+        buffer_bytes = plan.crews * plan.units * plan.store.tile_bytes
         if plan.schedule.persistent and pieces > _FEWEST_BUFFERS:
             is_free = blocks_with(pieces) == blocks_with(_FEWEST_BUFFERS) > 0
             buffers = pieces if is_free else _FEWEST_BUFFERS
@@ -269,9 +269,9 @@ def _write_through_tma(block: Block, work: WorkItem, sums: Accumulators) -> None
             with builder.when(leader):
                 builder.call(sync.wait(Engine.BULK_STORE, buffers - 1))
             block.sync_unit(sums.unit)
-        turn = piece if pieces % buffers == 0 else work.round * pieces + piece
+        turn = piece if pieces % buffers == 0 else work.round // plan.crews * pieces + piece
         address = builder.let(
-            "buffer", block.region("output") + (sums.unit * buffers + turn % buffers) * store.tile.size_bytes
+            "buffer", block.output_region + (sums.unit * buffers + turn % buffers) * store.tile.size_bytes
         )
         view = TileView(store.tile, address, block.lane)
         if pair_words == 1:
@@ -336,7 +336,7 @@ class Staging:
         m, n, _ = plan.intrinsic.shape
         view = TileView(
             self.shared,
-            self.block.region("output") + sums.slice * self.shared.size_bytes,
+            self.block.output_region + sums.slice * self.shared.size_bytes,
             self.block.lane,
         )
         with (
@@ -403,7 +403,7 @@ class Staging:
         """Add up the sums of the warps that split k, in each of the first `blocks` blocks of the cluster."""
         builder, shared = self._builder, self.shared
         total = self.zeros()
-        own = self.block.region("output") + shared.offset(
+        own = self.block.output_region + shared.offset(
             chunk.line, chunk.piece * self.vector * (shared.bits // 8)
         )
         with (

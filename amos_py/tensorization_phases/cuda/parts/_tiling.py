@@ -9,23 +9,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ....hw_abstraction import (
     WARP_THREADS,
     Completion,
-    ElementwiseMemoryAbstraction,
     Place,
     SharedLayout,
-    TileView,
-    round_words_to_tf32,
 )
-from ....ir import Index, Number, below
 from ....space import CDParamGenerator, FlipFlopParamGenerator, ParamGenerator, Product, Select
 from .._columns import each
 from .._operand_plan import SWIZZLED
-from .._points import digits
 from .._resources import Resources, rows_fit_shared
 from ._part import LaterKnob, Part
+from ._patches import whole_window_steps
+from ._registers import most_moved_registers
 
 if TYPE_CHECKING:
     from ....hw_abstraction import Device, Intrinsic
-    from .._block import Block
     from .._constraints import SpaceBuilder
     from .._plan import Plan
     from .._planner import Planner
@@ -65,7 +61,8 @@ class Tiling(Part):
         for axis in "mn":
             yield SplitFactorGenerator(f"warps_{axis}", (1, 2, 3, 4, 8))
             yield SplitFactorGenerator(f"frags_{axis}")
-        yield SplitFactorGenerator("tile_k", [size * 8 // planner.bits for size in _TILE_K_BYTES])
+        depths = [size * 8 // planner.bits for size in _TILE_K_BYTES]
+        yield SplitFactorGenerator("tile_k", sorted({*depths, *whole_window_steps(planner)}))
         yield SplitFactorGenerator("warps_k", (1, 2, 4, 8), has_default=True)
         yield ParamGenerator("halo", (0, 1) if planner.device.has_tma and fuses else (0,), has_default=False)
         yield CDParamGenerator("box", range(1 + _BOXES * fuses))
@@ -137,10 +134,12 @@ def _sum_registers(intrinsic: Intrinsic, fragments: int) -> int:
 def _check_instruction(space: SpaceBuilder) -> None:
     planner, instructions = space.planner, space.planner.instructions
 
-    def sums_fit(name: str, shape: str, fragments: int, warps: int) -> bool:
+    def sums_fit(name: str, shape: str, fragments: int, warps: int, registers: str = "moved") -> bool:
         intrinsic = planner.intrinsics.get((name, shape))
         least_producers = instructions[name].completion is Completion.AWAITED
         sums = Resources(_sum_registers(intrinsic, fragments) if intrinsic else 0)
+        if registers == "moved" and sums.registers <= most_moved_registers(planner.device, warps):
+            return True
         return sums.fits_registers(planner.device, (warps + least_producers) * WARP_THREADS)
 
     space.one_of("the DAG has no such shape", ("intrinsic", "shape"), planner.intrinsics)
@@ -156,7 +155,8 @@ def _check_instruction(space: SpaceBuilder) -> None:
     for warps in ("row_warps", "tile_warps", "consumers"):
         space.at_most("too many warps", warps, _MAX_CONSUMER_WARPS)
     space.at_most("too many fragments", "fragments", _MAX_FRAGMENTS)
-    for known in (("frags_m", "row_warps"), ("fragments", "consumers")):
+    wholes = (("frags_m", "row_warps"), ("fragments", "consumers"))
+    for known in (*wholes, *((*names, "registers") for names in wholes)):
         space.rule(
             "the accumulators do not fit the registers",
             ("intrinsic", "shape", *known),
@@ -230,79 +230,3 @@ def _speed(device: Device, intrinsic: Intrinsic) -> _Speed:
         instruction.accumulator.layout is None,
         instruction.has_input_in(Place.SHARED),
     )
-
-
-class Accumulators:
-    """A consumer warp's share of a tile: its sums, and the instructions that feed them."""
-
-    def __init__(self, block: Block) -> None:
-        self._block = block
-        plan, builder = block.plan, block.builder
-        schedule, self._intrinsic = plan.schedule, plan.intrinsic
-        m, n, _ = self._intrinsic.shape
-        unit_warps = plan.instruction.warps
-        warp = below(block.warp, plan.consumer_warps)
-        self.unit = builder.let("unit", warp // unit_warps)
-        self.slice, down, across = digits(self.unit, [schedule.warps_k, schedule.warps_m, schedule.warps_n])
-        self.row = builder.let("unit_row", down * (schedule.frags_m * m))
-        self.column = builder.let("unit_column", across * (schedule.frags_n * n))
-        self.warp_rows = m // unit_warps  # a warp has so many rows of each fragment
-        self.warp_row = warp % unit_warps * self.warp_rows
-        self.fragment_pairs = self.warp_rows * n // (2 * WARP_THREADS)  # a thread holds its sums in pairs
-        self.pairs = schedule.frags_m * schedule.frags_n * self.fragment_pairs
-        self.registers = builder.registers(
-            "sums", plan.accumulator_registers, self._intrinsic.signature.accumulator_type
-        )
-        self._intrinsic.fill.emit(builder, self.registers, plan.accumulator_registers)
-
-    def first_register(self, down: Index, across: Index) -> Index:
-        return (down * self._block.plan.schedule.frags_n + across) * self._intrinsic.accumulator_registers
-
-    def pair(self, number: Index) -> list[Number]:
-        """The values of the thread's sums number 2 x `number` and the next."""
-        signature = self._intrinsic.signature
-        if signature.sums_per_register == 1:
-            return [self.registers[2 * number], self.registers[2 * number + 1]]
-        half = ElementwiseMemoryAbstraction(signature.accumulate)
-        return [half.value(self._block.builder, self.registers[number] >> bit) for bit in (0, half.bits)]
-
-    def multiply(self, stage: Index, step: Index, pending_batches: int = 0) -> None:
-        """Add the product of the two tiles in a stage; warps that split k take its instructions in turn."""
-        block, intrinsic = self._block, self._intrinsic
-        plan, builder = block.plan, block.builder
-        schedule, multiply = plan.schedule, intrinsic.multiply
-        counts = (schedule.frags_m, schedule.frags_n)
-        views = [
-            TileView(
-                operand.tile,
-                builder.let(f"stage_{name}", block.slot(name, stage, step)),
-                block.lane,
-            )
-            for name, operand in zip("ab", plan.operands, strict=True)
-        ]
-        multiply.begin(builder)
-        with builder.loop("slab", plan.depth.size // (intrinsic.shape[2] * schedule.warps_k)) as slab:
-            k = (slab * schedule.warps_k + self.slice) * intrinsic.shape[2]
-            fragments = []
-            for operand, load, view, row, count in zip(
-                plan.operands, intrinsic.loads, views, (self.row, self.column), counts, strict=True
-            ):
-                fragments.append(
-                    builder.registers(f"fragment_{load.side}", count * load.registers, load.register_type)
-                )
-                load.emit(builder, fragments[-1], view, row, k, count)
-                if operand.needs_rounding and operand.uses_cp_async:  # cp.async could not round
-                    builder.call(round_words_to_tf32(count * load.registers), fragments[-1].at(0))
-            with builder.loop("down", counts[0]) as down, builder.loop("across", counts[1]) as across:
-                a = fragments[0].at(down * intrinsic.loads[0].registers)
-                b = fragments[1].at(across * intrinsic.loads[1].registers)
-                transposed = (plan.a.tile.transposed, plan.b.tile.transposed)
-                builder.call(
-                    multiply.function(transposed), self.registers.at(self.first_register(down, across)), a, b
-                )
-        multiply.end(builder, pending_batches)
-
-    def finish(self) -> None:
-        self._intrinsic.multiply.finish(
-            self._block.builder, self.registers, self._block.plan.accumulator_registers
-        )

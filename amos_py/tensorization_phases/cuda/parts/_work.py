@@ -38,7 +38,7 @@ class Work(Part):
     def fit(self, plan: Plan) -> None:
         sms = plan.usable_sms = sms_for_clusters(plan.device, plan.cluster_blocks)
         if plan.schedule.persistent:
-            together = math.lcm(plan.cluster_blocks, plan.order.period(plan))
+            together = math.lcm(plan.cluster_blocks, plan.order.period(plan), plan.tail.splits)
             plan.blocks = sms * plan.blocks_per_sm // together * together
             require(plan.blocks, "the SMs cannot hold the blocks that the order of tiles needs")
             require(plan.blocks < plan.tiles, _NO_WAVES)
@@ -62,21 +62,23 @@ class Work(Part):
 
 
 @contextmanager
-def work_items(block: Block) -> Iterator[WorkItem]:
-    """Emit the loop over the block's work."""
+def work_items(block: Block, crews: int = 1, crew: Index = 0) -> Iterator[WorkItem]:
+    """Emit the loop over the block's work, or over one crew's share of it."""
     builder, (groups, teams, team) = block.builder, _teams(block)
     rounds: Index = groups // teams if groups % teams == 0 else (groups + teams - 1 - team) // teams
-    rounds = builder.let("rounds", rounds)
-    with builder.loop("round", rounds, unroll=1) as round_:
-        yield work_item(block, round_, rounds)
+    rounds = builder.let("rounds", block.plan.tail.rounds(block, rounds))
+    with builder.loop("round", (rounds + (crews - 1 - crew)) // crews, unroll=1) as turn:
+        yield work_item(block, turn * crews + crew, rounds)
 
 
 def work_item(block: Block, round_: Index, rounds: Index) -> WorkItem:
     plan, builder, (groups, teams, team) = block.plan, block.builder, _teams(block)
-    number = builder.let("tile", below(team + round_ * teams, groups))
+    number, first_step, steps = plan.tail.share(
+        block, round_, team + round_ * teams, *plan.split.own_steps(block)
+    )
+    number = builder.let("tile", below(number, groups))
     batch, row, column = plan.order.place(block, number, *plan.sharing.groups(plan.tiled))
     row, column = plan.sharing.own_tile(block, row, column)
-    first_step, steps = plan.split.own_steps(block)
     return WorkItem(
         number=number,
         batch=locate(builder, plan.batch, batch),
@@ -86,11 +88,12 @@ def work_item(block: Block, round_: Index, rounds: Index) -> WorkItem:
         steps=builder.let("steps", steps),
         round=round_,
         rounds=rounds,
+        depth_tiles=plan.depth.tiles,
     )
 
 
 def _teams(block: Block) -> tuple[int, int, Index]:
     """The groups of tiles, the teams that share them, and this block's team."""
     plan = block.plan
-    teams, team = plan.blocks // plan.team_blocks, block.builder.block // plan.team_blocks
-    return plan.tiles // plan.team_tiles, teams, team
+    blocks = plan.sharing.blocks * plan.blocks_per_tile
+    return plan.tiles // plan.sharing.blocks, plan.blocks // blocks, block.builder.block // blocks
