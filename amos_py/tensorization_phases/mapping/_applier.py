@@ -25,7 +25,7 @@ class VirtualMapping:
     i: tuple[str, ...]
     j: tuple[str, ...]
     k: tuple[str, ...]
-    lanes: tuple[str, ...] = ()  # A lane-wise instruction takes a loop that both operands read, and no other.
+    lanes: tuple[str, ...] = ()  # A lane-wise instruction takes a group's loop, and that of its outputs.
 
     @property
     def name(self) -> str:

@@ -175,7 +175,7 @@ class MappingGenerator:
         ] + self._on_lanes()
 
     def _on_lanes(self) -> list[ConcreteMapping]:
-        """AMOS's rule has no such mapping. A vector is never padded, so its lanes must divide the loop."""
+        """AMOS's rule has no such mapping. A vector is never padded."""
         wise = list(filter(is_lane_wise, self._intrinsics))
         if (
             not wise
@@ -183,11 +183,11 @@ class MappingGenerator:
             or not (stencil := stencil_of(contraction_of(self._operator)))
         ):
             return []
-        mapping = VirtualMapping((), (), (), (stencil.lane.name,))
+        mapping = VirtualMapping((), (), (), tuple(loop.name for loop in stencil.lane_loops))
         return [
             ConcreteMapping(mapping, each.name, (1, 1, 1), self._applier)
             for each in reversed(wise)
-            if stencil.lane.extent % each.meaning.output.size == 0
+            if stencil.fills(each.meaning.output.size)
         ]
 
     def mappings(self) -> list[ConcreteMapping]:

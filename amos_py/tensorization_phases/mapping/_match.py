@@ -20,7 +20,7 @@ from ...hw_abstraction import (
 from ...ir import Operator
 from ._axis import volume
 from ._contraction import contraction_of
-from ._stencil import stencil_of
+from ._stencil import MOST_GROUP_CHANNELS, stencil_of
 
 _ONLY_ON_THE_CPU = {
     "fp32": "; use dtype tf32, whose tensors are fp32",
@@ -98,7 +98,8 @@ def match(operator: Operator, device: Machine, wanted: str | None = None) -> lis
     if stencil_of(contraction_of(operator)) is None:
         if wanted and any(is_lane_wise(found) and wanted.strip().lower() in found.names for found in fitting):
             raise InputError(
-                f"{wanted} serves only depthwise convolutions, and {operator.name} is none; leave --intrinsic out"
+                f"{wanted} serves only convolutions in groups of at most {MOST_GROUP_CHANNELS} channels that slide "
+                f"over a stored image, and {operator.name} is none; leave --intrinsic out"
             )
         fitting, offered = (
             [found for found in each if not is_lane_wise(found)] for each in (fitting, offered)

@@ -24,13 +24,16 @@ _NOTHING = Demand._make([0.0] * len(Demand._fields))
 def strip_demand(plan: StripPlan) -> Demand:
     """The fields are those of every kernel, so that one cost model learns from both kinds.
 
-    Bytes are those of a whole block, and instructions those of one warp from its start to its end.
+    Bytes are those of a whole block, and instructions those of one warp from its start to its end. A strip that
+    slides is `persistent`, its reads of taps are `async_vectors`, and `tile_k` elements come in each load.
     """
     strip, device, image = plan.strip, plan.device, plan.strip.stencil.image
     counts, warps = epilogue_counts(plan.contraction), plan.threads // WARP_THREADS
-    outputs, loads = strip.rows * strip.columns * strip.lanes, strip.steps * len(strip.read_columns)
+    outputs, loads = strip.rows * strip.columns * strip.lanes, strip.steps * strip.step_loads
     stores = outputs // strip.store_lanes
-    tap_words = strip.taps * strip.lanes * (strip.rows if strip.is_rolled else 1)
+    tap_words = strip.weights * strip.lanes * (1 if strip.holds_filter else strip.rows)
+    # The cost of a depthwise product includes its tap's read. A group's filter is too large for that.
+    tap_reads = tap_words // min(strip.lanes, 4) * strip.stencil.sums_channels
     stored_lines = _touched_bytes(plan, strip.output, strip.store_lanes, _LINE_BYTES) / _LINE_BYTES
     return _NOTHING._replace(
         cycle_us=1e-3 / device.clock_ghz,
@@ -41,15 +44,17 @@ def strip_demand(plan: StripPlan) -> Demand:
         mean_tiles_per_sm=plan.blocks / device.sm_count,
         resident=plan.resident_blocks,
         steps=strip.steps,
+        persistent=strip.slide is not None,
         consumer_warps=warps,
         stages=strip.ahead,
         unroll=strip.unrolled_steps,
         instructions=strip.products * strip.lanes,
         chains=strip.open_rows * strip.columns * strip.lanes,
         register_vectors=loads,
+        async_vectors=tap_reads,
         gathers=plan.filter_turns,
         shared_read_bytes=warps * tap_words * _LINE_BYTES,
-        landing_bytes=warps * loads * _touched_bytes(plan, image, strip.lanes, _LINE_BYTES),
+        landing_bytes=warps * loads * _touched_bytes(plan, image, strip.load_elements, _LINE_BYTES),
         l2_bytes=_image_bytes(plan),
         narrowest_panel_bytes=_run_bytes(plan, image),
         outputs=outputs,
@@ -61,7 +66,7 @@ def strip_demand(plan: StripPlan) -> Demand:
         register_headroom=register_limit(device, plan.threads * plan.resident_blocks) - plan.registers,
         tile_m=strip.rows,
         tile_n=strip.columns,
-        tile_k=strip.lanes,
+        tile_k=strip.load_elements,
     )
 
 
@@ -72,22 +77,28 @@ def _step_bytes(access: Access, name: str) -> int:
 def _run_bytes(plan: StripPlan, access: Access) -> int:
     """A block reads so many neighbouring bytes at a time."""
     element_bytes, strip = access.tensor.bits // 8, plan.strip
-    if _step_bytes(access, strip.stencil.lane.name) > element_bytes:
+    if _step_bytes(access, strip.stencil.group.name) > strip.channels * element_bytes:
         return strip.across.position.extent * element_bytes
-    return min(plan.groups.size, strip.stencil.lane.extent) * element_bytes
+    return min(_block_groups(plan), strip.stencil.group.extent) * strip.channels * element_bytes
 
 
-def _touched_bytes(plan: StripPlan, access: Access, lanes: int, unit_bytes: int) -> float:
+def _block_groups(plan: StripPlan) -> int:
+    return -(-plan.groups.size // plan.strip.stencil.member.extent)
+
+
+def _touched_bytes(plan: StripPlan, access: Access, elements: int, unit_bytes: int) -> float:
     """The size of all the lines, or sectors, that one access of a warp touches."""
     strip, threads = plan.strip, min(plan.lane_threads, WARP_THREADS)
+    group_threads = min(-(-strip.stencil.member.extent // strip.lanes), threads)
     levels = [
-        (_step_bytes(access, strip.stencil.lane.name) * strip.lanes, threads),
+        (_step_bytes(access, strip.stencil.member.name) * strip.lanes, group_threads),
+        (_step_bytes(access, strip.stencil.group.name) * strip.groups, threads / group_threads),
         (
             _step_bytes(access, strip.across.position.name) * strip.columns or unit_bytes,
             WARP_THREADS / threads,
         ),
     ]
-    run_bytes, runs = lanes * access.tensor.bits / 8, 1.0
+    run_bytes, runs = elements * access.tensor.bits / 8, 1.0
     for step_bytes, count in sorted(levels):
         if step_bytes < run_bytes + unit_bytes:
             run_bytes += (count - 1) * step_bytes
@@ -110,7 +121,8 @@ def _image_bytes(plan: StripPlan) -> float:
     pixels *= covered(strip.down, strips / across, strip.rows, len(strip.read_rows))
     run_bytes = _run_bytes(plan, strip.stencil.image)
     waste = (run_bytes + _SECTOR_BYTES - math.gcd(run_bytes, _SECTOR_BYTES)) / run_bytes
-    return pixels * strip.steps / len(strip.read_rows) * plan.lane_threads * strip.load_bits / 8 * waste
+    pixel_bytes = _block_groups(plan) * strip.channels * strip.stencil.image.tensor.bits / 8
+    return pixels * strip.steps / len(strip.read_rows) * pixel_bytes * waste
 
 
 @dataclass(frozen=True)
@@ -121,11 +133,12 @@ class StripCosts:
     block_launch: float = 12
     start: float = 500
     load_latency: float = 900
-    set_up: float = 90  # This and the next seven are turns of a scheduler.
+    set_up: float = 90  # This and the next eight are turns of a scheduler.
     product: float = 1.1
     load: float = 3
     widening: float = 1.2
     filter_turn: float = 6
+    tap_read: float = 1.5
     store: float = 6
     epilogue_instruction: float = 1
     rolled_row: float = 8
@@ -147,8 +160,8 @@ _COSTS = StripCosts()
 
 def _issued(d: Demand, c: StripCosts) -> Any:
     """The turns of its scheduler that one warp takes."""
-    is_rolled = d.unroll < d.steps
-    turns = c.set_up + d.gathers * c.filter_turn + d.instructions * c.product
+    is_rolled = (d.unroll < d.steps) * (1 - d.persistent)
+    turns = c.set_up + d.gathers * c.filter_turn + d.async_vectors * c.tap_read + d.instructions * c.product
     turns += (
         d.register_vectors * (c.load + d.tile_k * c.widening) + is_rolled * d.steps * d.tile_m * c.rolled_row
     )
