@@ -116,7 +116,9 @@ def test_an_infinity_reaches_only_the_outputs_that_read_it(rolled):
 @pytest.mark.parametrize(
     "workload",
     [
-        "conv2d:n=2,c=16,h=7,w=7,k=16,r=3,s=3,groups=8",
+        "conv2d:n=2,c=34,h=7,w=7,k=16,r=3,s=3,groups=2",
+        "conv2d:n=2,c=4,h=7,w=7,k=34,r=3,s=3,groups=2",
+        "conv2d:n=2,c=4,h=7,w=7,k=4,r=3,s=3",
         "conv2d:n=2,c=1,h=7,w=7,k=16,r=3,s=3",
         "conv2d_transpose:n=1,c=8,h=5,w=6,k=8,r=3,s=3,stride=2,groups=8",
         "batch_matmul:b=8,m=16,n=1,k=1",
@@ -125,7 +127,7 @@ def test_an_infinity_reaches_only_the_outputs_that_read_it(rolled):
 def test_other_operators_are_not_offered_it(workload):
     operator = parse_workload(workload)
     assert FMA not in generator_for(operator).space.knob("intrinsic").choices
-    with pytest.raises(InputError, match="only depthwise"):
+    with pytest.raises(InputError, match="only convolutions in groups of at most 16 channels"):
         strips_of(operator)
 
 

@@ -25,7 +25,8 @@ def strip_demand(plan: StripPlan) -> Demand:
     """The fields are those of every kernel, so that one cost model learns from both kinds.
 
     Bytes are those of a whole block, and instructions those of one warp from its start to its end. A strip that
-    slides is `persistent`, its reads of taps are `async_vectors`, and `tile_k` elements come in each load.
+    sums over channels is dense, and one that slides is `persistent`. Its reads of taps are `async_vectors`, and
+    `tile_k` elements come in each of its loads.
     """
     strip, device, image = plan.strip, plan.device, plan.strip.stencil.image
     counts, warps = epilogue_counts(plan.contraction), plan.threads // WARP_THREADS
@@ -45,6 +46,7 @@ def strip_demand(plan: StripPlan) -> Demand:
         resident=plan.resident_blocks,
         steps=strip.steps,
         persistent=strip.slide is not None,
+        is_dense_instruction=strip.stencil.sums_channels,
         consumer_warps=warps,
         stages=strip.ahead,
         unroll=strip.unrolled_steps,
@@ -133,8 +135,10 @@ class StripCosts:
     block_launch: float = 12
     start: float = 500
     load_latency: float = 900
-    set_up: float = 90  # This and the next eight are turns of a scheduler.
+    set_up: float = 90  # This and the next ten are turns of a scheduler.
+    dense_set_up: float = 170
     product: float = 1.1
+    dense_product: float = 1.02
     load: float = 3
     widening: float = 1.2
     filter_turn: float = 6
@@ -142,8 +146,10 @@ class StripCosts:
     store: float = 6
     epilogue_instruction: float = 1
     rolled_row: float = 8
+    dense_access_share: float = 0.6  # Among many products, a load or a store costs only its instructions.
     long_code_slowdown: float = 0.08  # for each thousand products that are unrolled
     lone_warp_slowdown: float = 1.6
+    dense_lone_warp_slowdown: float = 1.15  # Long runs of independent products seldom stall.
     shared_line: float = 0.7
     loaded_line: float = 1.2
     stored_line: float = 2
@@ -158,15 +164,25 @@ class StripCosts:
 _COSTS = StripCosts()
 
 
+def _by_density(d: Demand, depthwise: float, dense: float) -> Any:
+    return depthwise + d.is_dense_instruction * (dense - depthwise)
+
+
 def _issued(d: Demand, c: StripCosts) -> Any:
     """The turns of its scheduler that one warp takes."""
     is_rolled = (d.unroll < d.steps) * (1 - d.persistent)
-    turns = c.set_up + d.gathers * c.filter_turn + d.async_vectors * c.tap_read + d.instructions * c.product
-    turns += (
-        d.register_vectors * (c.load + d.tile_k * c.widening) + is_rolled * d.steps * d.tile_m * c.rolled_row
+    accesses = d.register_vectors * (c.load + d.tile_k * c.widening) + d.store_instructions * c.store
+    accesses += d.outputs * c.epilogue_instruction
+    turns = (
+        _by_density(d, c.set_up, c.dense_set_up) + d.gathers * c.filter_turn + d.async_vectors * c.tap_read
     )
-    turns += d.store_instructions * c.store + (d.outputs + d.epilogue_instructions) * c.epilogue_instruction
-    return turns * (1 + d.instructions * d.unroll / d.steps / 1000 * c.long_code_slowdown)
+    turns += d.instructions * _by_density(d, c.product, c.dense_product)
+    turns += accesses * _by_density(d, 1, c.dense_access_share)
+    turns += is_rolled * d.steps * d.tile_m * c.rolled_row + d.epilogue_instructions * c.epilogue_instruction
+    spelled_share = d.unroll / d.steps
+    # The loop of a sliding strip finds its code in the cache after the first turn.
+    fetched_share = 1 - d.persistent * (1 - spelled_share)
+    return turns * (1 + d.instructions * spelled_share * fetched_share / 1000 * c.long_code_slowdown)
 
 
 def strip_latency_us(demand: Demand, costs: StripCosts = _COSTS) -> Any:
@@ -180,7 +196,8 @@ def strip_latency_us(demand: Demand, costs: StripCosts = _COSTS) -> Any:
     dram = d.dram_us / d.cycle_us * (c.dram_slowdown + c.narrow_run_slowdown * 128 / d.narrowest_panel_bytes)
 
     # A warp by itself waits for memory whenever it has used up the rows that it loaded ahead.
-    alone = slowest(c.sharpness, issued * c.lone_warp_slowdown, (d.steps / d.stages - 1) * c.load_latency)
+    lone_slowdown = _by_density(d, c.lone_warp_slowdown, c.dense_lone_warp_slowdown)
+    alone = slowest(c.sharpness, issued * lone_slowdown, (d.steps / d.stages - 1) * c.load_latency)
     rounds = -(-d.tiles_per_sm // d.resident)
     first_load = c.start + c.load_latency
     chained = rounds * (first_load + alone + d.epilogue_loads * c.epilogue_load) - first_load
