@@ -77,7 +77,8 @@ class PrimitivesExtractor(FeatureExtractor):
             (True, ("split", 1, s.strip_columns, 0)),
             (True, ("bind", s.strip_warps, s.lane_threads, 0)),
             (True, ("pipeline", s.rows_ahead, 0, 0)),
-            (not s.rolled, ("unroll", 0, 0, 0)),
+            (s.rolled != 1, ("unroll", s.rolled, 0, 0)),  # A strip that slides has its ends unrolled.
+            (getattr(s, "hold_filter", 0), ("cache_read", 0, 0, 0)),  # Only groups have this knob.
         ]
 
     def _steps_for_gpu(self, s: Any) -> list[tuple[object, _Primitive]]:

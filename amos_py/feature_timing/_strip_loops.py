@@ -11,16 +11,20 @@ def strip_loop_paths(plan: StripPlan) -> list[Path]:
         (THREAD, SPATIAL, plan.threads // plan.lane_threads, 1, 2, 0, 0),
         (THREAD, SPATIAL, plan.lane_threads, 0, 2, 0, 0),
     ]
-    binding = SERIAL if strip.is_rolled else UNROLLED
+    binding = UNROLLED if strip.unrolled_steps == strip.steps else SERIAL
+    # A group's filter is read once for each row of outputs, unless the thread holds it.
+    rereads: Path = []
+    if strip.stencil.sums_channels and not strip.holds_filter:
+        rereads = [(UNROLLED if strip.slide is None else SERIAL, SPATIAL, strip.rows, 0, 3, 0, 0)]
     rows, columns = ((UNROLLED, SPATIAL, side, 0, 3, 0, 0) for side in (strip.rows, strip.columns))
     return [
         [
             *thread,
             (binding, MIXED, strip.steps, 1, 3, strip.ahead, 0),
-            (UNROLLED, MIXED, len(strip.read_columns), 1, 3, 0, 0),
-            (VECTOR, SPATIAL, strip.lanes, 0, 4, 0, 0),
+            (UNROLLED, MIXED, strip.step_loads, 1, 3, 0, 0),
+            (VECTOR, SPATIAL, strip.load_elements, 0, 4, 0, 0),
         ],
-        [*thread, (UNROLLED, MIXED, plan.filter_turns, 1, 3, 0, 0)],
+        [*thread, (UNROLLED, MIXED, plan.filter_turns, 1, 3, 0, 0), *rereads],
         [
             *thread,
             (
@@ -33,7 +37,7 @@ def strip_loop_paths(plan: StripPlan) -> list[Path]:
                 0,
             ),
             rows,
-            (UNROLLED, REDUCE, strip.across.tap.extent, 0, 0, 0, 0),
+            (UNROLLED, REDUCE, strip.across.tap.extent * strip.channels, 0, 0, 0, 0),
             columns,
             (TENSORIZED, SPATIAL, strip.lanes, 0, 4, 0, 0),
         ],

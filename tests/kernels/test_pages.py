@@ -14,7 +14,7 @@ ARCHITECTURE = ROOT / "docs/architecture.md"
 COMMANDS = amos_lines(ARCHITECTURE)
 QUOTES = blocks(ARCHITECTURE, "text")[1:]  # the first is the diagram
 CONV = COMMANDS[0][1]
-DEPTHWISE = "depthwise_conv2d:n=1,c=8,h=8,w=8,r=3,s=3"
+GROUPED = "conv2d:n=1,c=8,h=8,w=8,k=8,r=3,s=3,groups=2"
 
 
 @pytest.mark.parametrize(("command", "quote"), list(zip(COMMANDS, QUOTES, strict=True)), ids=lambda _: "")
@@ -46,5 +46,5 @@ def test_every_part_is_listed():
 def test_every_knob_has_a_row():
     first_column = " ".join(re.findall(r"^\|(.*?)\|", prose(ROOT / "docs/schedules.md"), re.M))
     assert set(re.findall(r"`(\w+)`", first_column)) == {
-        knob.name for workload in (CONV, DEPTHWISE) for knob in generator_for(workload).space.knobs
+        knob.name for workload in (CONV, GROUPED) for knob in generator_for(workload).space.knobs
     }
