@@ -33,6 +33,7 @@ from ._occupancy import WARP_THREADS as WARP_THREADS
 from ._occupancy import blocks_per_sm as blocks_per_sm
 from ._occupancy import register_limit as register_limit
 from ._occupancy import sms_for_clusters as sms_for_clusters
+from ._occupancy import sms_within_gpcs as sms_within_gpcs
 from ._shared_tile import ATOM_LINES as ATOM_LINES
 from ._shared_tile import SWIZZLE_WIDTHS_BYTES as SWIZZLE_WIDTHS_BYTES
 from ._shared_tile import SharedTile as SharedTile

@@ -7,6 +7,8 @@ MAX_BLOCK_THREADS = 1024
 MAX_THREAD_REGISTERS = 255
 _SCHEDULERS = 4  # each owns a quarter of the SM's registers
 _REGISTER_STEP = 8
+# These GPCs explain how many clusters of each size the driver fits on an H200. Its other SMs take only pairs.
+_HOPPER_GPC_SMS, _HOPPER_SMS = (18, 18, 16, 16, 16, 16, 16, 8), 132
 
 
 def blocks_per_sm(device: Device, threads: int, shared_bytes: int = 0, registers: int = 0) -> int:
@@ -35,3 +37,11 @@ def sms_for_clusters(device: Device, cluster_blocks: int) -> int:
     """A cluster stays within one GPC, so large clusters leave a few SMs idle."""
     count = device.sm_count if cluster_blocks <= 2 else device.sm_count * 15 // 16 - 3
     return max(count // cluster_blocks, 1) * cluster_blocks
+
+
+def sms_within_gpcs(device: Device, cluster_blocks: int) -> int:
+    """This is closer than `sms_for_clusters` for the sizes that do not divide a GPC, which leave more SMs idle."""
+    if cluster_blocks in (1, 2, 4, 8):
+        return sms_for_clusters(device, cluster_blocks)
+    filled = sum(size // cluster_blocks * cluster_blocks for size in _HOPPER_GPC_SMS)
+    return max(filled * device.sm_count // _HOPPER_SMS, cluster_blocks)

@@ -166,7 +166,11 @@ CASES = {
     ),
     "residual in pairs": (DENSE + ",epilogue=scale+residual", {**WGMMA, "store": "tma"}, {"store": "tma"}),
     "multicast both ways": (GRID, {**WGMMA, "multicast": "ab2"}, {"multicast": "ab2"}),
-    "a patch of three channels": (FIRST_LAYER, {**PATCH, "box": 1, "tile_k": 80, "stages": 1}, {"loader_a": "patch"}),
+    "a patch of three channels": (
+        FIRST_LAYER,
+        {**PATCH, "box": 1, "tile_k": 80, "stages": 1},
+        {"loader_a": "patch"},
+    ),
     "a flat patch, step by step": (FIRST_LAYER, PATCH, {"loader_a": "patch", "tile": "flat"}),
     "a patch beside kept weights": (
         FIRST_LAYER,

@@ -90,6 +90,9 @@ class Demand(NamedTuple):
     patch_waits: float = 0  # a warp makes fragments so often in a step
     waiting_crews: float = 0
     tail_helpers: float = 0  # so many more blocks share each tile of the last wave
+    crowded_tiles: float = (
+        0  # the fullest SM has so many more, since clusters of this size fit the GPCs badly
+    )
 
 
 # Recorded spaces store the features by name, so a field that is renamed keeps its name here.
@@ -122,7 +125,8 @@ def _demand(plan: Any, bits: int, device: Device) -> Demand:
         cycle_us=1e-3 / device.clock_ghz,
         l2_scale=l2_scale(device),
         register_headroom=each(partial(register_limit, device), plan.threads * plan.resident_blocks)
-        - plan.registers,
+        - plan.registers
+        + plan.register_shares.spare,
     )
     for add_share in _DEMAND:
         add_share(plan, tally)

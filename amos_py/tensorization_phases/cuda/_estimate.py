@@ -25,9 +25,13 @@ def slowest(sharpness: float, *times: Any) -> Any:
 
 def latency_us(demand: Demand, costs: Costs = COSTS) -> Any:
     """This is plain arithmetic, so that a Demand of arrays gives an array."""
-    d, c = demand, costs
+    c = costs
+    d = demand._replace(tiles_per_sm=demand.tiles_per_sm + (c.crowding > 0) * demand.crowded_tiles)
     synchronous = 1 - d.is_awaited
-    slowdown = d.is_awaited * c.awaited_slowdown + synchronous * (1 + d.is_outrun * (c.outrun_slowdown - 1))
+    slowdown = d.is_awaited * c.awaited_slowdown + synchronous * (
+        c.synchronous_slowdown + d.is_outrun * (c.outrun_slowdown - c.synchronous_slowdown)
+    )
+    slowdown *= 1 + synchronous * c.spill_slowdown * most(1 - d.register_headroom / c.spill_registers, 0)
     slowdown *= (1 + d.hides_its_layout * (c.hidden_layout_slowdown - 1)) * (
         1 + (1 - d.is_dense_instruction) * c.narrow_slowdown
     )
@@ -94,6 +98,8 @@ def latency_us(demand: Demand, costs: Costs = COSTS) -> Any:
         c.tail_meeting + (2 + d.tail_helpers) * d.outputs * 4 * c.tail_byte
     )
     dram = d.dram_us / d.cycle_us * (c.dram_slowdown + c.narrow_line_slowdown * 128 / d.narrowest_panel_bytes)
+    # A last round of few blocks cannot draw all the bandwidth.
+    dram *= 1 + (rounds > 1) * c.ragged_dram_slowdown * (rounds * d.resident / d.mean_tiles_per_sm - 1)
     cycles = start + slowest(2 * c.sharpness, chained, busy, dram) + chained_end
 
     packing = slowest(c.sharpness, d.pack_us * c.pack_slowdown, d.pack_gathers * c.pack_gather * d.cycle_us)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _MOST_STEP_BYTES = 640
 _INSTRUCTION_BYTES = 32  # One instruction takes so many along k.
 _FRAGMENT_REGISTERS = 4
-_MOST_READS = 512  # A thread reads so many elements in a step; more take seconds to compile.
+_MOST_READS = 320  # A thread reads so many elements in a turn of the main loop; more take seconds to compile.
 _FUNCTION_INSTRUCTIONS = 12
 
 
@@ -49,8 +49,8 @@ class Patches(Part):
         def only_with(reason: str, knob: str, allows: Any) -> None:
             space.table(reason, knob, "patch", lambda value, patch: not patch or allows(value))
 
-        def is_short(patch: int, frags_m: int, tile_k: int, warps_k: int) -> bool:
-            return not patch or frags_m * tile_k // warps_k // 2 <= _MOST_READS
+        def is_short(patch: int, frags_m: int, tile_k: int, warps_k: int, unroll: int = 1) -> bool:
+            return not patch or unroll * frags_m * tile_k // warps_k // 2 <= _MOST_READS
 
         only_with("the instruction takes no fragment that threads make", "intrinsic", holders.__contains__)
         only_with("this operand needs no patch", "swap", lambda swap: "ab"[swap] in sides)
@@ -62,7 +62,9 @@ class Patches(Part):
                 ("swap", "patch", f"inline_{side}"),
                 lambda swapped, patch, inline, swap=swap: inline or not patch or swapped != swap,
             )
-        space.rule("a step reads too much of its patch", ("patch", "frags_m", "tile_k", "warps_k"), is_short)
+        for more in ((), ("unroll",)):
+            names = ("patch", "frags_m", "tile_k", "warps_k", *more)
+            space.rule("the main loop reads too much of its patch", names, is_short)
         space.table(
             "only a patch needs a step of this length",
             "tile_k",

@@ -53,8 +53,12 @@ class Registers(Part):
             kept = -(-(Resources(resources.loading_registers).registers + _TIGHT_REGISTERS) // _STEP) * _STEP
         taken = _share(plan.device, plan.crews * plan.consumer_warps, plan.threads // WARP_THREADS, kept)
         require(needed + _TIGHT_REGISTERS > even, "the consumers have enough registers anyway")
+        # ptxas refuses an instruction that needs more registers than the launch has, whatever comes later.
+        require(
+            Resources(plan.intrinsic.accumulator_registers).registers <= even, "the instruction is too wide"
+        )
         require(kept < even < taken and needed <= taken, "a thread needs too many registers")
-        resources.launched_registers, plan.register_shares = even, RegisterShares(kept, taken)
+        resources.launched_registers, plan.register_shares = even, RegisterShares(kept, taken, taken - needed)
 
     def summary(self, plan: Plan) -> dict[str, str]:
         return {"registers": plan.schedule.registers}
@@ -65,6 +69,7 @@ class RegisterShares(NamedTuple):
 
     kept: int = 0
     taken: int = 0
+    spare: int = 0  # A consumer has so many more than its estimate.
 
     def give(self, block: Block) -> None:
         if self.kept:

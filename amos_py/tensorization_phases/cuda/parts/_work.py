@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ....hw_abstraction import sms_for_clusters
+from ....hw_abstraction import sms_for_clusters, sms_within_gpcs
 from ....ir import Index, below
 from ....space import ParamGenerator
 from .._block import Block, WorkItem
-from .._columns import least
+from .._columns import each, least
 from .._constraints import SpaceBuilder, require
 from .._points import locate
 from ._part import Part
@@ -52,6 +53,8 @@ class Work(Part):
         busy_sms = least(items, sms)
         tally.sm_share = busy_sms / tally.device.sm_count
         tally.tiles_per_sm = -(-items // sms)
+        within_gpcs = each(partial(sms_within_gpcs, tally.device), plan.cluster_blocks)
+        tally.crowded_tiles = -(-items // within_gpcs) - tally.tiles_per_sm
         tally.mean_tiles_per_sm = items / busy_sms
         tally.resident = plan.resident_blocks
         tally.persistent = plan.schedule.persistent
