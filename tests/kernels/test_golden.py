@@ -34,6 +34,9 @@ OF_THE_PARTS = [
     "kept and gathered",
     "phases with uneven taps",
     "multicast both ways",
+    "a patch of a reversed window",
+    "crews in turn",
+    "a shared last wave",
 ]
 KERNELS = {name: (CASES[name][0], CASES[name][1]) for name in OF_THE_PARTS} | {
     "through registers on a T4": (DENSE, {**MMA, "shape": "16x8x8", "device": MODELS["t4"]}),

@@ -1,5 +1,6 @@
 """Each part of the lowering, chosen on purpose and run in the emulator."""
 
+import numpy as np
 import pytest
 from plans import H100, TWO_SMS, plainest_plan
 from tvm import te
@@ -9,7 +10,7 @@ from amos_py.hw_abstraction._devices import MODELS
 from amos_py.hw_abstraction._occupancy import register_limit
 from amos_py.operators import from_te
 from amos_py.runtime._compiler import compile_source, nvrtc_available
-from amos_py.runtime._emulator import verify
+from amos_py.runtime._emulator import emulate, verify
 
 WGMMA = {"intrinsic": "wgmma_fp16_fp32", "shape": "64x32x16", "tile_k": 32, "stages": 2}
 MMA = {
@@ -336,6 +337,45 @@ def test_producers_and_consumers_of_a_users_operator_are_fused():
     plan = plainest_plan(from_te(te.compute((24, 40), lambda j, i: te.tanh(total[i, j] / 8))), **MMA)
     assert len(plan.build().launches) == 1
     assert verify(plan) is None
+
+
+@pytest.mark.parametrize("knobs", [PATCH, {**MMA, "patch": 1, "producers": 0}], ids=["wgmma", "mma"])
+@pytest.mark.parametrize("stored", ["int8", "float32"])
+def test_a_computed_operand_is_loaded_raw_and_made_in_registers(knobs, stored):
+    x, w = te.placeholder((40, 192), "float16", "x"), te.placeholder((70, 192), stored, "w")
+    scales, k = te.placeholder((70, 6), "float16", "scales"), te.reduce_axis((0, 192), "k")
+
+    def element(i, j):
+        weight = (w[j, k].astype("float32") * scales[j, k // 32].astype("float32")).astype("float16")
+        return te.sum(x[i, k].astype("float32") * weight.astype("float32"), axis=k)
+
+    plan = plainest_plan(from_te(te.compute((40, 70), element)), **knobs)
+    assert [patch.load.tensor.name for patch in plan.a.patches] == ["w", "scales"]
+    assert verify(plan) is None
+
+
+def test_an_infinity_in_a_patch_reaches_only_the_outputs_whose_window_holds_it():
+    plan = plainest_plan(FIRST_LAYER, **PATCH)
+    x, w = (np.ones(tensor.shape, np.float16) for tensor in plan.operator.inputs)
+    x[0, 0, 0, 0] = np.inf  # The k past the end of the window read this element too.
+    assert np.argwhere(~np.isfinite(emulate(plan, [x, w])[..., 0])).tolist() == [
+        [0, p, q] for p in (0, 1) for q in (0, 1)
+    ]
+
+
+@pytest.mark.nvrtc
+def test_moved_registers_hold_sums_that_the_launch_could_not():
+    knobs = {**WGMMA, "shape": "64x176x16", "warps_m": 2, "frags_m": 2, "store": "tma"}
+    plan = plainest_plan("dense:m=256,n=176,k=64", **knobs)
+    used = compile_source(plan.build().source, plan.device.arch).resources["amos_main"]
+    # With fewer at the launch, the consumers would wait for ever for their share.
+    assert used.registers == register_limit(H100, plan.threads) < plan.accumulator_registers
+    assert used.spill_bytes == 0
+
+
+def test_registers_do_not_move_to_an_instruction_that_ptxas_refuses():
+    with pytest.raises(InputError, match="no schedule is left"):
+        plainest_plan("dense:m=256,n=144,k=64", **{**WGMMA, "shape": "64x144x16", "warps_m": 4})
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 // conv2d:n=2,c=32,h=7,w=8,k=32,r=3,s=3,pad=1 on H100
-// schedule: intrinsic=wgmma_fp16_fp32 shape=64x32x16 merge=1 mapping=i=n,p,q j=k k=r,s,c warps_m=1 frags_m=1 warps_n=1 frags_n=1 tile_k=32 warps_k=1 halo=1 box=1 inline_a=1 inline_b=1 row_pad=-1 vector_bytes=16 producers=1 split_k=1 split_mode=none multicast=none keep=none raster=1 store=staged unroll=1 stages=2
+// schedule: intrinsic=wgmma_fp16_fp32 shape=64x32x16 merge=1 mapping=i=n,p,q j=k k=r,s,c warps_m=1 frags_m=1 warps_n=1 frags_n=1 tile_k=32 warps_k=1 halo=1 box=1 inline_a=1 inline_b=1 row_pad=-1 vector_bytes=16 producers=1 split_k=1 split_mode=none multicast=none keep=none crews=1 registers=even tail_split=1 raster=1 store=staged unroll=1 stages=2
 // launch: kernel=amos_main blocks=2 threads=160 cluster_blocks=1 shared_bytes=22560 arguments=x_map,w_map,out
 // map: buffer=x element_bytes=2 sizes=(32, 8, 7, 2) strides_bytes=(64, 512, 3584) box=(32, 8, 10, 1) element_strides=(1, 1, 1, 1) swizzle_bytes=64
 // map: buffer=w element_bytes=2 sizes=(96, 32, 3) strides_bytes=(576, 192) box=(32, 32, 1) element_strides=(1, 1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=0.0151515 is_outrun=1 dram_us=0.0109227 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=3 cluster_blocks=1 tensor_us=0.0648806 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=6 chains=1 shared_read_bytes=18432 landing_bytes=11264 l2_bytes=10624 narrowest_panel_bytes=64 tma_copies=4 tma_lines=176 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=10240 store_instructions=8 is_staged=1 register_headroom=205 tile_m=64 tile_n=32 tile_k=96 raster=1 warps_k=1
-// estimate: latency_us=3.28289 bound=launch registers=50 shared_bytes=22560 threads=160 blocks=2 blocks_per_sm=7 occupancy=0.078125 waves=0.0021645
+// estimate: latency_us=3.02291 bound=launch registers=50 shared_bytes=22560 threads=160 blocks=2 blocks_per_sm=7 occupancy=0.078125 waves=0.0021645
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -1,10 +1,10 @@
 // dense:m=100,n=56,k=200 on H100
-// schedule: intrinsic=mma_fp16_fp32 shape=16x8x16 merge=1 mapping=i=m j=n k=k warps_m=2 frags_m=1 warps_n=1 frags_n=2 tile_k=32 warps_k=2 inline_a=1 inline_b=1 row_pad=-1 vector_bytes=16 producers=1 split_k=1 split_mode=none multicast=none keep=none raster=1 store=staged unroll=1 stages=2
+// schedule: intrinsic=mma_fp16_fp32 shape=16x8x16 merge=1 mapping=i=m j=n k=k warps_m=2 frags_m=1 warps_n=1 frags_n=2 tile_k=32 warps_k=2 inline_a=1 inline_b=1 row_pad=-1 vector_bytes=16 producers=1 split_k=1 split_mode=none multicast=none keep=none crews=1 registers=even tail_split=1 raster=1 store=staged unroll=1 stages=2
 // launch: kernel=amos_main blocks=16 threads=160 cluster_blocks=1 shared_bytes=6176 arguments=a_map,w_map,out
 // map: buffer=a element_bytes=2 sizes=(200, 100) strides_bytes=(400,) box=(32, 32) element_strides=(1, 1) swizzle_bytes=64
 // map: buffer=w element_bytes=2 sizes=(200, 56) strides_bytes=(400,) box=(32, 16) element_strides=(1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=0.121212 is_outrun=1 dram_us=0.0245333 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=7 cluster_blocks=1 tensor_us=0.00540672 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=2 chains=2 shared_read_bytes=4096 landing_bytes=3072 l2_bytes=2496 narrowest_panel_bytes=64 tma_copies=2 tma_lines=48 unroll=1 outputs=512 output_bytes=1024 staged_bytes=6144 store_instructions=2 is_staged=1 register_headroom=205 tile_m=32 tile_n=16 tile_k=32 raster=1 warps_k=2
-// estimate: latency_us=4.10397 bound=memory registers=50 shared_bytes=6176 threads=160 blocks=16 blocks_per_sm=7 occupancy=0.078125 waves=0.017316
+// estimate: latency_us=3.24097 bound=launch registers=50 shared_bytes=6176 threads=160 blocks=16 blocks_per_sm=7 occupancy=0.078125 waves=0.017316
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

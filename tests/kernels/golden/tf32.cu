@@ -1,11 +1,11 @@
 // dense:m=100,n=56,k=200 on H100
-// schedule: intrinsic=wgmma_tf32_fp32 shape=64x8x8 merge=1 mapping=i=m j=n k=k warps_m=1 frags_m=1 warps_n=1 frags_n=1 tile_k=8 warps_k=1 inline_a=1 inline_b=1 row_pad=-1 vector_bytes=16 producers=1 split_k=1 split_mode=none multicast=none keep=none raster=1 store=tma unroll=1 stages=1
+// schedule: intrinsic=wgmma_tf32_fp32 shape=64x8x8 merge=1 mapping=i=m j=n k=k warps_m=1 frags_m=1 warps_n=1 frags_n=1 tile_k=8 warps_k=1 inline_a=1 inline_b=1 row_pad=-1 vector_bytes=16 producers=1 split_k=1 split_mode=none multicast=none keep=none crews=1 registers=even tail_split=1 raster=1 store=tma unroll=1 stages=1
 // launch: kernel=amos_main blocks=14 threads=160 cluster_blocks=1 shared_bytes=3088 arguments=a_map,w_map,out_map
 // map: buffer=a element_bytes=4 sizes=(200, 100) strides_bytes=(800,) box=(8, 64) element_strides=(1, 1) swizzle_bytes=32 rounds_to_tf32=True
 // map: buffer=w element_bytes=4 sizes=(200, 56) strides_bytes=(800,) box=(8, 8) element_strides=(1, 1) swizzle_bytes=32 rounds_to_tf32=True
 // map: buffer=out element_bytes=4 sizes=(56, 100) strides_bytes=(224,) box=(8, 64) element_strides=(1, 1) swizzle_bytes=32
 // demand: cycle_us=0.000569801 sm_share=0.106061 is_outrun=1 dram_us=0.0490667 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=25 cluster_blocks=1 tensor_us=0.00270336 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=1 instructions=1 chains=1 shared_read_bytes=2304 landing_bytes=2304 l2_bytes=1856 narrowest_panel_bytes=32 tma_copies=2 tma_lines=72 unroll=1 outputs=512 output_bytes=2048 is_tma_store=1 register_headroom=217 tile_m=64 tile_n=8 tile_k=8 raster=1 warps_k=1
-// estimate: latency_us=16.9457 bound=memory registers=38 shared_bytes=3088 threads=160 blocks=14 blocks_per_sm=9 occupancy=0.078125 waves=0.0117845
+// estimate: latency_us=9.80432 bound=memory registers=38 shared_bytes=3088 threads=160 blocks=14 blocks_per_sm=9 occupancy=0.078125 waves=0.0117845
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;
