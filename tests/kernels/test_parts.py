@@ -357,9 +357,9 @@ def test_a_computed_operand_is_loaded_raw_and_made_in_registers(knobs, stored):
 def test_an_infinity_in_a_patch_reaches_only_the_outputs_whose_window_holds_it():
     plan = plainest_plan(FIRST_LAYER, **PATCH)
     x, w = (np.ones(tensor.shape, np.float16) for tensor in plan.operator.inputs)
-    x[0, 0, 0, 0] = np.inf  # The k past the end of the window read this element too.
+    x[0, 10, 10, 0] = np.inf  # The windows above reach it with the k past their end.
     assert np.argwhere(~np.isfinite(emulate(plan, [x, w])[..., 0])).tolist() == [
-        [0, p, q] for p in (0, 1) for q in (0, 1)
+        [0, p, q] for p in (4, 5, 6) for q in (4, 5, 6)
     ]
 
 
