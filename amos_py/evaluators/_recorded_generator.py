@@ -48,6 +48,7 @@ class RecordedGenerator(Target):
         operator = operator_of(recorded)
         try:
             today = build_generator(operator, card_of(recorded), Narrowing(**origin.narrowing))
+            today = today.as_of(origin.generator_version)
         except (InputError, TypeError) as error:
             raise outdated from error
         todays_configs = {}

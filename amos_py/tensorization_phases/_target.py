@@ -37,8 +37,9 @@ class Target(ABC):
         """The point that a schedule stored by that version of the generator means today, if any."""
         return self.space.config(schedule)
 
-    def predict_as_of(self, version: int) -> None:  # noqa: B027
-        """From now on, give the features and the predictions that this version of the generator gave."""
+    def as_of(self, version: int) -> "Target":
+        """The same, with the knobs, the features and the predictions of that version of the generator."""
+        return self
 
     # These two serve the timing of feature extractors.
 

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import copy
 import math
 import random
 import statistics
@@ -109,6 +110,16 @@ def test_a_later_knob_is_pinned_and_a_later_choice_is_left_out():
         todays_space(replace(space.whole, origin=replace(sample.origin, generator_version=0)))
 
 
+@pytest.mark.parametrize(
+    ("name", "total_us"), [("whole-conv-few-channels", 7382.6), ("whole-conv-grouped", 6430.6)]
+)
+def test_a_shipped_space_keeps_the_draws_and_the_prior_of_its_day(name, total_us):
+    generator, rng = copy.copy(todays_space(load_whole_space(name)).generator), random.Random(0)
+    drawn = [generator.space.sample(rng) for _ in range(20)]
+    assert sum(map(generator.predict_us, drawn)) == pytest.approx(total_us, abs=0.1)
+    assert generator.feature_table(drawn).shape == (20, 60)
+
+
 def test_tuning_on_a_surrogate_is_labelled_and_builds_no_kernel(amos, whole, path):
     flags = (whole.origin.workload, "--device", f"surrogate:{path}", "--strategy", "random", "--trials", 8)
     (task,) = amos("tune", *flags, "--json")["tasks"]
@@ -116,6 +127,7 @@ def test_tuning_on_a_surrogate_is_labelled_and_builds_no_kernel(amos, whole, pat
     assert " us surrogate" in amos("tune", *flags).out
     assert "builds no kernel" in amos("export", *flags[:3], status=2).err
     assert "was measured without" in amos("tune", *flags, "--fix", "split_k=128,1", status=2).err
+    assert "before the knob crews" in amos("tune", *flags, "--fix", "crews=2", status=2).err
     with pytest.raises(InputError, match="holds only"):
         amos_py.tune("dense:m=16,n=16,k=16", device=f"surrogate:{path}")
 

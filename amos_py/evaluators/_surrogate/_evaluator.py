@@ -47,7 +47,13 @@ class SurrogateEvaluator(Evaluator):
         require_recorded_workload(self.whole, operator)
         own = self._space.narrowing
         asked = {**narrowing.without_defaults(), "fixed": {**own.fixed, **narrowing.fixed}}
-        generator = super().generator(operator, replace(own, **asked))
+        generator = (
+            super().generator(operator, replace(own, **asked)).as_of(self.whole.origin.generator_version)
+        )
+        if later := sorted(narrowing.fixed.keys() - {knob.name for knob in generator.space.knobs}):
+            raise InputError(
+                f"the whole space {self.whole.name} was measured before the knob {later[0]}; drop it"
+            )
         for knob in generator.space.knobs:
             measured = self._space.generator.space.knob(knob.name)
             if unknown := [choice for choice in knob.choices if choice not in measured.rank]:
@@ -55,7 +61,6 @@ class SurrogateEvaluator(Evaluator):
                     f"the whole space {self.whole.name} was measured without {knob.name}={unknown[0]}; "
                     f"use {' or '.join(map(str, measured.choices))}"
                 )
-        generator.predict_as_of(self.whole.origin.generator_version)
         return generator
 
     def submit(self, generator: Target, config: Config) -> Future[Outcome]:

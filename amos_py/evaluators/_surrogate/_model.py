@@ -47,7 +47,7 @@ def todays_space(whole: WholeSpace) -> TodaysSpace:
     )
     try:
         narrowing = Narrowing(**whole.origin.narrowing)
-        generator = build_generator(operator, card, narrowing)
+        generator = build_generator(operator, card, narrowing).as_of(whole.origin.generator_version)
     except (InputError, TypeError, ValueError, AttributeError) as error:
         raise outdated from error
     names, version = [knob.name for knob in whole.knobs], whole.origin.generator_version
@@ -66,8 +66,7 @@ def todays_space(whole: WholeSpace) -> TodaysSpace:
             pins[knob.name] = kept
     if pins:
         narrowing = replace(narrowing, fixed={**narrowing.fixed, **pins})
-        generator = build_generator(operator, card, narrowing)
-    generator.predict_as_of(version)
+        generator = build_generator(operator, card, narrowing).as_of(version)
     return TodaysSpace(whole, operator, narrowing, generator, points)
 
 

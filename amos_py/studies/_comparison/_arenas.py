@@ -130,6 +130,7 @@ class SurrogateArena(Arena):
         """It keeps to the knobs and choices that the surrogate knows."""
         space = self._surrogate.space
         generator = build_generator(space.operator, card_of(space.whole), replace(space.narrowing, rule=rule))
+        generator = generator.as_of(space.whole.origin.generator_version)
         generator.forget()
         return generator
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...space import AtMost, Check, Definition, OneOf, ParamGenerator, Rule, Space, Value
@@ -62,8 +62,19 @@ class SpaceBuilder(Constraints):
     """The constraints of a kernel that is composed of parts."""
 
     def __init__(self, planner: Planner, knobs: Sequence[ParamGenerator]) -> None:
-        super().__init__(knobs)
+        super().__init__(
+            [*knobs, *(ParamGenerator(name, [value]) for name, value in planner.lacking.items())]
+        )
         self.planner = planner
+
+    def finish(self) -> Space:
+        """The knobs that the planner lacks are constants of the checks, and no part of the space."""
+        lacking = self.planner.lacking
+        checks = [
+            _with_constants(check, lacking) for check in self._checks if set(check.inputs) - set(lacking)
+        ]
+        knobs = [knob for name, knob in self._knobs.items() if name not in lacking]
+        return Space(knobs, self._definitions, checks)
 
     def on_tile(
         self, reason: str, names: Iterable[str], allows: Callable[..., object], *, is_limit: bool = False
@@ -78,3 +89,15 @@ class SpaceBuilder(Constraints):
                 return False
 
         self._checks.append(Rule(reason, (*TILE_VARIABLES, *names), test, is_limit))
+
+
+def _with_constants(check: Check, constants: Mapping[str, Value]) -> Check:
+    names = tuple(name for name in check.inputs if name not in constants)
+    if len(names) == len(check.inputs):
+        return check
+
+    def allows(*values: Value) -> bool:
+        given = iter(values)
+        return check(*(constants[name] if name in constants else next(given) for name in check.inputs))
+
+    return Rule(check.reason, names, allows, check.is_limit)

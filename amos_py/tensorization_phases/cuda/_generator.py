@@ -23,11 +23,12 @@ from ._demand import DEMAND_NAMES, DEMAND_NAMES_OF_VERSION_2, Demand, demand_of
 from ._estimate import feature_table, latency_us
 from ._plan import Plan
 from ._planner import Planner
-from ._schedule import todays_schedule
+from ._schedule import GENERATOR_VERSION, knobs_after, todays_schedule
 from .strips._estimate import strip_demand, strip_latency_us
 from .strips._planner import StripPlanner
 
 _FEWEST_FOR_A_TABLE = 16  # its NumPy calls cost about as much as so many plans one by one
+_FIRST_DATED_VERSION = 2  # Whole spaces came with it, and it stands in for the one before.
 
 
 class CUDAScheduleGenerator(ScheduleGenerator):
@@ -35,13 +36,18 @@ class CUDAScheduleGenerator(ScheduleGenerator):
 
     feature_names = ("predicted_us", *DEMAND_NAMES)
 
-    _costs = COSTS
-
     def __setstate__(self, ingredients: tuple[Any, ...]) -> None:
         super().__setstate__(ingredients)
-        operator, device, intrinsics, mappings, allowed, fixed, *versions = ingredients
+        operator, device, intrinsics, mappings, allowed, fixed, *dated = ingredients
+        version = dated[0] if dated else GENERATOR_VERSION
+        self._costs, self._lacking = COSTS, knobs_after(version)
+        if version == _FIRST_DATED_VERSION:
+            self._costs, self.feature_names = COSTS_OF_VERSION_2, ("predicted_us", *DEMAND_NAMES_OF_VERSION_2)
+            mappings = [
+                mapping for mapping in mappings if len(mapping.lanes) < 2
+            ]  # It had no strips of groups.
         self.mappings = [mapping.name for mapping in mappings]
-        self._planners = planners = _planners(operator, device, intrinsics, mappings, allowed)
+        self._planners = planners = _planners(operator, device, intrinsics, mappings, allowed, self._lacking)
         if len(planners) == 1:
             self.space = planners[0].space(narrowed(planners[0].knobs, fixed))
         else:
@@ -49,14 +55,16 @@ class CUDAScheduleGenerator(ScheduleGenerator):
             spaces = list(self._owners)
             self.space = Either("intrinsic", spaces, narrowed(joined_knobs(spaces), fixed))
         self._demand = planners[0].caches(self._demand_of)
-        for version in versions:
-            self.predict_as_of(version)
 
-    def predict_as_of(self, version: int) -> None:
-        if version <= 2:
-            self._ingredients = (*self._ingredients[:6], version)
-            self._costs, self.feature_names = COSTS_OF_VERSION_2, ("predicted_us", *DEMAND_NAMES_OF_VERSION_2)
-            self._demand.cache_clear()  # type: ignore[attr-defined]
+    def as_of(self, version: int) -> CUDAScheduleGenerator:
+        if version >= GENERATOR_VERSION:
+            return self
+        *others, fixed = self._ingredients[:6]
+        version = max(version, _FIRST_DATED_VERSION)
+        fixed = {name: values for name, values in fixed.items() if name not in knobs_after(version)}
+        dated = type(self).__new__(type(self))
+        dated.__setstate__((*others, fixed, version))
+        return dated
 
     def plan(self, config: Config) -> Any:
         planner, own = self._owner(config)
@@ -87,7 +95,9 @@ class CUDAScheduleGenerator(ScheduleGenerator):
 
     def stored_config(self, schedule: Mapping[str, Value], version: int) -> Config | None:
         todays = todays_schedule(schedule, version)
-        return None if todays is None else self.space.config(todays)
+        if todays is None or any(todays.pop(name, value) != value for name, value in self._lacking.items()):
+            return None
+        return self.space.config(todays)
 
     def map_loops(self, config: Config) -> None:
         planner, own = self._owner(config)
@@ -118,12 +128,13 @@ def _planners(
     intrinsics: Sequence[Intrinsic],
     mappings: Sequence[VirtualMapping],
     pairs: Sequence[tuple[str, ...]],
+    lacking: Mapping[str, Value],
 ) -> list[Planner | StripPlanner]:
     """A matrix instruction makes kernels of tiles, and a lane-wise one kernels of strips."""
     planners: list[Planner | StripPlanner] = []
     if on_tiles := [mapping for mapping in mappings if not mapping.lanes]:
         matrices = [found for found in intrinsics if not is_lane_wise(found)]
-        planners.append(Planner(operator, device, matrices, on_tiles, pairs))
+        planners.append(Planner(operator, device, matrices, on_tiles, pairs, lacking))
     for mapping in mappings:
         if mapping.lanes and (stencil := stencil_of(contraction_of(operator))):
             wise = [

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...core import TYPES
 from ...hw_abstraction import ATOM_LINES, Device, Intrinsic, blocks_per_sm
 from ...ir import Operator
-from ...space import Config, ParamGenerator, Space
+from ...space import Config, ParamGenerator, Space, Value
 from .._caches import Caches
 from ..mapping._applier import MappingApplier, MappingState, VirtualMapping
 from ..mapping._axis import Axis
@@ -58,8 +58,10 @@ class Planner:
         intrinsics: Sequence[Intrinsic],
         mappings: Sequence[VirtualMapping],
         pairs: Sequence[tuple[str, ...]],
+        lacking: Mapping[str, Value],
     ) -> None:
-        """`pairs` are the (DAG, shape, mapping) that may go together."""
+        """`pairs` are the (DAG, shape, mapping) that may go together. `lacking` gives knobs a value for good."""
+        self.lacking = lacking
         self.device = device
         self.intrinsics = {(found.dag.name, found.shape_name): found for found in intrinsics}
         self.instructions = {found.dag.name: found.instruction for found in intrinsics}
@@ -78,8 +80,11 @@ class Planner:
         self.tiled = self.caches(self._tiled)
         self.fused_extent = self.caches(self._fused_extent)
         self.plan = self.caches(self._plan)
-        self.knobs = CUDAKernelParamGenerator(self).knobs()
-        self.schedule = schedule_type(tuple(knob.name for knob in self.knobs))._make
+        self.knobs = [knob for knob in CUDAKernelParamGenerator(self).knobs() if knob.name not in lacking]
+        self._schedule_type = schedule_type((*(knob.name for knob in self.knobs), *lacking))
+
+    def schedule(self, config: Config) -> Any:
+        return self._schedule_type(*config, *self.lacking.values())
 
     def space(self, knobs: Sequence[ParamGenerator]) -> Space:
         """`knobs` are the planner's own, with all their choices or with fewer."""

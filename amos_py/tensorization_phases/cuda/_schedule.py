@@ -32,10 +32,13 @@ def _schedule(knob_names: tuple[str, ...], values: tuple[Value, ...]) -> Any:
     return schedule_type(knob_names)._make(values)
 
 
+def knobs_after(version: int) -> dict[str, Value]:
+    """The knobs that this version of the generator lacked, with the values that its schedules implied."""
+    return {name: later.implied for name, later in _LATER_KNOBS.items() if later.version > version}
+
+
 def todays_schedule(stored: Mapping[str, Value], version: int) -> dict[str, Value] | None:
     """What a schedule of that version of the generator means today, if it still means the same kernel."""
     if version not in range(_OLDEST_VERSION, GENERATOR_VERSION + 1):
         return None
-    return {name: later.implied for name, later in _LATER_KNOBS.items() if later.version > version} | {
-        **stored
-    }
+    return knobs_after(version) | {**stored}
