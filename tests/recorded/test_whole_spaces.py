@@ -127,7 +127,7 @@ def test_tuning_on_a_surrogate_is_labelled_and_builds_no_kernel(amos, whole, pat
     assert " us surrogate" in amos("tune", *flags).out
     assert "builds no kernel" in amos("export", *flags[:3], status=2).err
     assert "was measured without" in amos("tune", *flags, "--fix", "split_k=128,1", status=2).err
-    assert "before the knob crews" in amos("tune", *flags, "--fix", "crews=2", status=2).err
+    assert "has no knob 'crews'" in amos("tune", *flags, "--fix", "crews=2", status=2).err
     with pytest.raises(InputError, match="holds only"):
         amos_py.tune("dense:m=16,n=16,k=16", device=f"surrogate:{path}")
 

@@ -45,15 +45,15 @@ class SurrogateEvaluator(Evaluator):
     def generator(self, operator: Operator, narrowing: Narrowing) -> Target:
         """The flags may narrow the space that was measured, but not widen it."""
         require_recorded_workload(self.whole, operator)
-        own = self._space.narrowing
+        own, names = self._space.narrowing, [knob.name for knob in self._space.generator.space.knobs]
+        if lacking := [name for name in narrowing.fixed if name not in names]:
+            raise InputError(
+                f"the whole space {self.whole.name} has no knob {lacking[0]!r}; use one of {', '.join(names)}"
+            )
         asked = {**narrowing.without_defaults(), "fixed": {**own.fixed, **narrowing.fixed}}
         generator = (
             super().generator(operator, replace(own, **asked)).as_of(self.whole.origin.generator_version)
         )
-        if later := sorted(narrowing.fixed.keys() - {knob.name for knob in generator.space.knobs}):
-            raise InputError(
-                f"the whole space {self.whole.name} was measured before the knob {later[0]}; drop it"
-            )
         for knob in generator.space.knobs:
             measured = self._space.generator.space.knob(knob.name)
             if unknown := [choice for choice in knob.choices if choice not in measured.rank]:
