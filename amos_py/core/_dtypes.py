@@ -34,11 +34,15 @@ TYPES = {
         ElementType("tf32", 32, "float32", "float32", "tf32", 10),
         ElementType("fp64", 64, "float64", "float64", "f64", 52),
         ElementType("fp8", 8, "float8_e4m3fn", "float8_e4m3fn", "e4m3", 3),
+        ElementType("e5m2", 8, "float8_e5m2", "float8_e5m2", "e5m2", 2),
         ElementType("int32", 32, "int32", "int32", "s32"),
         ElementType("int8", 8, "int8", "int8", "s8"),
         ElementType("uint8", 8, "uint8", "uint8", "u8"),
-        # Only ever an instruction's operand type: the first operand is uint8, and the second int8.
+        # Only ever an instruction's operand types: each names those of both operands, and describes the second.
         ElementType("u8s8", 8, "int8", "int8", "s8"),
+        ElementType("s8u8", 8, "uint8", "uint8", "u8"),
+        ElementType("e4m3e5m2", 8, "float8_e5m2", "float8_e5m2", "e5m2", 2),
+        ElementType("e5m2e4m3", 8, "float8_e4m3fn", "float8_e4m3fn", "e4m3", 3),
         ElementType("int4", 4, "int4", "uint8", "s4"),
         ElementType("bin1", 1, "uint1", "uint8", "b1"),
     )

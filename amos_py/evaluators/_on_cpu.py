@@ -48,6 +48,7 @@ class CpuEvaluator(Evaluator):
         """A processor multiplies float32 as it is, where a GPU would take tf32. That is its default too."""
         operator = workload.operator()
         is_fp32 = operator.dtype == "tf32" or (workload.dtype is None and operator.workload is not None)
+        is_fp32 |= workload.dtype is None and bool(operator.scales)
         return replace(workload, dtype="fp32").operator() if is_fp32 else operator
 
     def generator(self, operator: Operator, narrowing: Narrowing) -> Target:

@@ -37,9 +37,10 @@ from ._occupancy import sms_within_gpcs as sms_within_gpcs
 from ._shared_tile import ATOM_LINES as ATOM_LINES
 from ._shared_tile import SWIZZLE_WIDTHS_BYTES as SWIZZLE_WIDTHS_BYTES
 from ._shared_tile import SharedTile as SharedTile
-from .cuda import _synchronization, _tma
+from .cuda import _pairs, _synchronization, _tma
 from .cuda._conversion import round_words_to_tf32 as round_words_to_tf32
 from .cuda._conversion import value_type as value_type
+from .cuda._matrices import load_matrices as load_matrices
 from .cuda._matrices import store_matrices as store_matrices
 from .cuda._memory import COUNT_IN as COUNT_IN
 from .cuda._memory import MAX_ACCESS_BYTES as MAX_ACCESS_BYTES
@@ -105,8 +106,8 @@ from .x86._processor import llvm_feature as llvm_feature
 from .x86._tiles import X86TileHwAbsDAG
 from .x86._vectors import X86VectorHwAbsDAG
 
-# The lowering calls many of these two modules' device functions, whose names are short.
-sync, tma = _synchronization, _tma
+# The lowering calls many of these modules' device functions, whose names are short.
+pairs, sync, tma = _pairs, _synchronization, _tma
 
 __all__ = [
     "ComputeAbstraction",

@@ -37,6 +37,14 @@ class Signature:
     def bits(self) -> int:
         return TYPES[self.dtype].bits
 
+    def side_type(self, side: str) -> str:
+        """That of operand "a" or "b"."""
+        return side_types(self.dtype)["ab".index(side)]
+
+    @property
+    def ptx_sides(self) -> str:
+        return ".".join(TYPES[dtype].ptx_name for dtype in side_types(self.dtype))
+
     @property
     def shape_name(self) -> str:
         return "m{}n{}k{}".format(*self.shape)
@@ -174,6 +182,10 @@ class MatrixMultiply(ComputeAbstraction, ABC):
     @abstractmethod
     def function(self, transposed: tuple[bool, bool]) -> DeviceFunction:
         """The function takes an accumulator fragment and one of each operand, and adds their product to the first."""
+
+    def starting_function(self, transposed: tuple[bool, bool]) -> DeviceFunction | None:
+        """As `function`, but it overwrites the accumulator. Without one, that is filled with zeros first."""
+        return None
 
     @property
     def held_layout(self) -> RegisterLayout | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple
 
-from ..ir import Operator
+from ..ir import Operator, joined_type, side_types
 from ._abstraction import AccumulatorFill, AccumulatorStore, MatrixMultiply, OperandLoad, Shape, Signature
 from ._definition import check_definition
 from ._devices import Device
@@ -51,6 +51,7 @@ class HardwareAbstractionDAG:
     _opcode: ClassVar[str] = ""  # how its multiplication begins in PTX
     _buildable_shapes: ClassVar[Mapping[tuple[str, str], Sequence[Shape]]] = {}  # keys: dtype, accumulate
     _transposable_bits: ClassVar[Container[int]] = ()
+    _imitated_on: ClassVar[Container[int]] = ()  # Cards of these capabilities run it as wider instructions.
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -122,6 +123,10 @@ class BaseIntrinsic(ABC):
     def signature(self) -> Signature:
         return Signature(self.dag.dtype, self.dag.accumulate, self.dag.combine, self.shape)
 
+    def is_imitated(self, device: Any) -> bool:
+        """Whether the machine runs it as wider instructions. A search takes it only when it is asked to."""
+        return False
+
     @property
     @abstractmethod
     def meaning(self) -> Operator:
@@ -153,6 +158,14 @@ class Intrinsic(BaseIntrinsic):
     @property
     def multiply(self) -> MatrixMultiply:
         return self.dag.multiply(self.signature)
+
+    def multiply_of(self, is_swapped: bool) -> MatrixMultiply:
+        """Operands of two types take these with them when they change places."""
+        dtype = joined_type(*side_types(self.dag.dtype)[::-1]) if is_swapped else None
+        return self.dag.multiply(replace(self.signature, dtype=dtype or self.dag.dtype))
+
+    def is_imitated(self, device: Any) -> bool:
+        return device.capability in self.dag._imitated_on
 
     @property
     def store(self) -> AccumulatorStore:

@@ -20,6 +20,8 @@ _CAPABILITIES = {
     **dict.fromkeys(("bf16", "tf32", "fp64"), range(80, 1000)),
     "fp8": range(89, 1000),
 }
+# The other 8-bit types run on the same units as fp8 and int8 do.
+_LIKE = {name: "fp8" if row.is_float else "int8" for name, row in TYPES.items() if row.bits == 8}
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Device:
             return self.fp64_tflops
         # A GeForce card halves its rate when it sums in fp32, which is the rate that `fp16_tflops` holds.
         is_full_rate = is_geforce(self.name) and (accumulate != "fp32" or not TYPES[dtype].is_float)
-        return self.fp16_tflops * _RELATIVE_RATES[dtype] * (2 if is_full_rate else 1)
+        return self.fp16_tflops * _RELATIVE_RATES[_LIKE.get(dtype, dtype)] * (2 if is_full_rate else 1)
 
     def floor_us(self, operator: Operator) -> float:
         """One launch, plus the slower of the arithmetic and the memory traffic."""
@@ -108,4 +110,4 @@ def is_rate_a_guess(device: object, dtype: str) -> bool:
 
 def can_multiply(device: Device, dtype: str) -> bool:
     """Whether the card itself has a matrix instruction for this type."""
-    return device.capability in _CAPABILITIES.get(dtype, ())
+    return device.capability in _CAPABILITIES.get(_LIKE.get(dtype, dtype), ())

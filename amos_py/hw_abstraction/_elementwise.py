@@ -116,12 +116,17 @@ class ElementwiseComputeAbstraction(HardwareAbstraction):
                 return builder.value(_math.extremum(self.op, self.float_type), x, y)
             case "floordiv" | "floormod":
                 return self._divide(builder, x, y)
+            case "shift_left":  # C leaves a shift into the sign undefined.
+                return binary("LShift", Scalar(as_expr(x, "uint32"), "uint32"), y).astype("int32")
         return {
             "add": lambda: x + y,
             "sub": lambda: x - y,
             "mul": lambda: x * y,
             "div": lambda: binary("Div", x, y),
             "xor": lambda: x ^ y,
+            "bit_and": lambda: binary("BitwiseAnd", x, y),
+            "bit_or": lambda: x | y,
+            "shift_right": lambda: binary("RShift", x, y),
             "min": lambda: minimum(x, y),
             "max": lambda: maximum(x, y),
             "lt": lambda: x < y,

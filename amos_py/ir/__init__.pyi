@@ -3,6 +3,7 @@ from ._affine import Extents as Extents
 from ._affine import as_affine as as_affine
 from ._affine import as_limit as as_limit
 from ._affine import resolve_divisions as resolve_divisions
+from ._affine import steady_run as steady_run
 from ._arrays import INTEGER_RANGES as INTEGER_RANGES
 from ._arrays import RANDOM_INT32_BITS as RANDOM_INT32_BITS
 from ._arrays import TF32_KEPT_BITS as TF32_KEPT_BITS
@@ -34,8 +35,10 @@ from ._device_function import asm as asm
 from ._device_function import operands as operands
 from ._device_function import placeholders as placeholders
 from ._evaluate import evaluate as evaluate
+from ._expression import BITWISE as BITWISE
 from ._expression import FUNCTIONS as FUNCTIONS
 from ._expression import LOGIC as LOGIC
+from ._expression import ROUNDINGS as ROUNDINGS
 from ._expression import Apply as Apply
 from ._expression import Cast as Cast
 from ._expression import Const as Const
@@ -60,6 +63,7 @@ from ._operator import Loop as Loop
 from ._operator import Operator as Operator
 from ._operator import Reduction as Reduction
 from ._operator import WorkloadSpec as WorkloadSpec
+from ._program import REORDERED as REORDERED
 from ._program import X86_ARCH as X86_ARCH
 from ._program import Launch as Launch
 from ._program import Program as Program
@@ -83,10 +87,13 @@ from ._scalar import select as select
 from ._scalar import type_of as type_of
 from ._types import ACCUMULATORS as ACCUMULATORS
 from ._types import FROM_TVM as FROM_TVM
+from ._types import MIXED_TYPES as MIXED_TYPES
 from ._types import OUTPUT_TYPES as OUTPUT_TYPES
 from ._types import Types as Types
 from ._types import choose_types as choose_types
 from ._types import holds as holds
+from ._types import is_float8 as is_float8
+from ._types import joined_type as joined_type
 from ._types import operand_type as operand_type
 from ._types import quoted as quoted
 from ._types import side_types as side_types

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ._expression import Apply, Const, Expr, Var, apply, rewrite
+from ._expression import Apply, Const, Expr, Var, apply, children, rewrite
 
 Extents = Mapping[str, int]
 
@@ -97,6 +98,16 @@ def as_limit(condition: Expr, name_of: Callable[[Expr], str] | None = None) -> A
         if low is not None and high is not None:
             return high - low - Affine((), condition.op == "lt")
     return None
+
+
+def steady_run(expr: Expr, loop: str) -> int:
+    """`expr` stays the same within each aligned run of so many values of the loop. Zero means for all of them."""
+    match expr:
+        case Apply("floordiv", (Var(name), Const(int(divisor)))) if name == loop and divisor > 0:
+            return divisor
+        case Var(name):
+            return int(name == loop)
+    return math.gcd(*(steady_run(child, loop) for child in children(expr)))
 
 
 def resolve_divisions(expr: Expr, extents: Extents) -> Expr:

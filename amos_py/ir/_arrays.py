@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core import TYPES, InputError, Tensor
+from ._types import is_float8
 
 # Each range includes both its ends.
 INTEGER_RANGES = {
@@ -85,7 +86,7 @@ def round_to_tf32(bits: np.ndarray) -> np.ndarray:
 
 
 def convert(values: np.ndarray, dtype: str) -> np.ndarray:
-    """What a `Cast` makes of `values`, as float64 or int64. fp8 has no infinity, so it saturates."""
+    """What a `Cast` makes of `values`, as float64 or int64. The 8-bit floats saturate."""
     with np.errstate(over="ignore", invalid="ignore"):
         if not TYPES[dtype].is_float:
             lowest, highest = INTEGER_RANGES[dtype]
@@ -94,7 +95,7 @@ def convert(values: np.ndarray, dtype: str) -> np.ndarray:
             return (
                 round_to_tf32(values.astype(np.float32).view(np.uint32)).view(np.float32).astype(np.float64)
             )
-        if dtype == "fp8":
+        if is_float8(dtype):
             values = np.clip(values, -largest_finite(dtype), largest_finite(dtype))
         return values.astype(np.float64).astype(numpy_dtype(dtype)).astype(np.float64)
 

@@ -25,6 +25,10 @@ _FOLDS: dict[str, Callable[..., np.ndarray]] = {
     "min": np.minimum,
     "max": np.maximum,
     "xor": np.bitwise_xor,
+    "bit_and": np.bitwise_and,
+    "bit_or": np.bitwise_or,
+    "shift_left": np.left_shift,
+    "shift_right": np.right_shift,
     "lt": np.less,
     "le": np.less_equal,
     "eq": np.equal,
@@ -42,6 +46,9 @@ _CALLS: dict[str, Callable[..., np.ndarray]] = {
     "erf": _erf,
     "sigmoid": lambda values: 1 / (1 + np.exp(-values)),
     "abs": np.abs,
+    "round": np.rint,
+    "floor": np.floor,
+    "ceil": np.ceil,
 }
 
 

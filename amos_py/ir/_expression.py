@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from ..core import Tensor
 
 LOGIC = ("lt", "le", "eq", "ne", "and", "or", "not")
-FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "abs")
+ROUNDINGS = ("round", "floor", "ceil")  # A tie rounds to the even neighbour.
+FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sigmoid", "abs", *ROUNDINGS)
+BITWISE = ("bit_and", "bit_or", "shift_left", "shift_right")  # A shift to the right keeps the sign.
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "floormod": "%"}
 
 
@@ -42,8 +44,8 @@ class Cast:
 
 @dataclass(frozen=True)
 class Apply:
-    """`op` is add, sub, mul, div (of floats), floordiv, floormod, min, max or xor; one of LOGIC or FUNCTIONS;
-    or select, which evaluates only the branch taken.
+    """`op` is add, sub, mul, div (of floats), floordiv, floormod, min, max or xor; one of LOGIC, BITWISE or
+    FUNCTIONS; or select, which evaluates only the branch taken.
     """
 
     op: str

@@ -37,6 +37,8 @@ def canonical_text(operator: Operator) -> str:
             for each in operator.earlier
         ],
     }
+    if operator.scales:
+        content["scales"] = list(map(_expression, operator.scales))
     return json.dumps(content, sort_keys=True, separators=(",", ":"))
 
 

@@ -54,6 +54,16 @@ class WorkloadSpec:
     epilogue: tuple[str, ...]
     name: str  # the canonical spelling
 
+    @property
+    def is_quantised(self) -> bool:
+        """Whether scales follow its operands."""
+        return any(self.keys.get(key, "none") != "none" for key in ("weights", "scaling"))
+
+    @property
+    def row_scales(self) -> tuple[str, ...]:
+        """These inputs belong to the second operand, though only the epilogue reads them."""
+        return ("w_scales",) if self.keys.get("scaling") == "row" else ()
+
 
 @dataclass(frozen=True)
 class Operator:
@@ -76,15 +86,24 @@ class Operator:
     earlier: tuple[Reduction, ...] = ()  # They must run in this order.
     workload: WorkloadSpec | None = field(default=None, compare=False)  # A user's own operator has none.
     is_frozen: bool = False  # The tensors of `b` are constants, which a kernel may lay out once.
+    # If there are any, `a` and `b` each have one: a float that multiplies it after its cast, and that stays the
+    # same for whole instructions along the sum. The sums of such blocks are scaled, and then added in fp32.
+    scales: tuple[Expr, ...] = ()
+
+    @property
+    def sum_type(self) -> str:
+        """That of the whole sum. `accumulate` is the instruction's."""
+        return "fp32" if self.scales else self.accumulate
 
     @property
     def frozen_inputs(self) -> tuple[Tensor, ...]:
         """Those that `b` alone reads, if they are constants."""
-        others = (self.a, self.epilogue)
-        own = {load.tensor for load in loads(self.b)} - {
-            load.tensor for each in others for load in loads(each)
-        }
-        return tuple(tensor for tensor in self.inputs if self.is_frozen and tensor in own)
+        own, others = (
+            {load.tensor.name for each in exprs for load in loads(each)}
+            for exprs in ((self.b, *self.scales[1:]), (self.a, *self.scales[:1], self.epilogue))
+        )
+        names = (own - others).union(self.workload.row_scales if self.workload else ())
+        return tuple(tensor for tensor in self.inputs if self.is_frozen and tensor.name in names)
 
     @property
     def reduce_length(self) -> int:

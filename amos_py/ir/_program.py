@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..core import Tensor
 
 X86_ARCH = "x86-64"  # The flags that a program needs follow it, each after a plus sign.
+REORDERED = "reordered_"  # A scratch buffer whose name starts so has one layout under every schedule.
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,24 @@ ACCUMULATORS = {
     "fp32": ("fp32",),
     "fp64": ("fp64",),
     "fp8": ("fp32",),
+    "e5m2": ("fp32",),
+    "e4m3e5m2": ("fp32",),
+    "e5m2e4m3": ("fp32",),
     "int8": ("int32",),
+    "uint8": ("int32",),
     "u8s8": ("int32",),
+    "s8u8": ("int32",),
     "int4": ("int32",),
     "bin1": ("int32",),
 }
 OUTPUT_TYPES = ("fp16", "bf16", "fp32", "fp64", "fp8", "int32", "int8")
-FROM_TVM = {row.tvm_name: row.name for row in TYPES.values() if row.name not in ("tf32", "u8s8")}
+MIXED_TYPES = {
+    "u8s8": ("uint8", "int8"),
+    "s8u8": ("int8", "uint8"),
+    "e4m3e5m2": ("fp8", "e5m2"),
+    "e5m2e4m3": ("e5m2", "fp8"),
+}
+FROM_TVM = {row.tvm_name: row.name for row in TYPES.values() if row.name not in ("tf32", *MIXED_TYPES)}
 
 _NEXT_WIDER = {
     "bin1": ("int4", "uint8"),
@@ -29,6 +40,7 @@ _NEXT_WIDER = {
     "int8": ("int32", "fp16", "bf16"),
     "int32": ("fp64",),
     "fp8": ("fp16", "bf16"),
+    "e5m2": ("fp16", "bf16"),
     "fp16": ("tf32",),
     "bf16": ("tf32",),
     "tf32": ("fp32",),
@@ -44,7 +56,16 @@ def holds(wide: str, narrow: str) -> bool:
 
 def side_types(dtype: str) -> tuple[str, str]:
     """The types of the first and the second operand of an instruction that multiplies `dtype`."""
-    return ("uint8", "int8") if dtype == "u8s8" else (dtype, dtype)
+    return MIXED_TYPES.get(dtype, (dtype, dtype))
+
+
+def joined_type(first: str, second: str) -> str | None:
+    """What an instruction multiplies if its operands have these types."""
+    return next((dtype for dtype in ACCUMULATORS if side_types(dtype) == (first, second)), None)
+
+
+def is_float8(dtype: str) -> bool:
+    return TYPES[dtype].bits == 8 and TYPES[dtype].is_float
 
 
 def stored_as(dtype: str) -> str:
@@ -73,8 +94,7 @@ def _type_name(text: str) -> str:
 def operand_type(text: str) -> str:
     name = _type_name(text)
     if name not in ACCUMULATORS:
-        mend = "use int8, or on the CPU u8s8" if name == "uint8" else suggestion(name, ACCUMULATORS)
-        raise InputError(f"unknown dtype {quoted(text)}; {mend}")
+        raise InputError(f"unknown dtype {quoted(text)}; {suggestion(name, ACCUMULATORS)}")
     return name
 
 
@@ -94,7 +114,7 @@ def choose_types(dtype: str, accumulate: str | None, out_dtype: str | None) -> T
         raise InputError(f"{operand} cannot accumulate in {quoted(accumulate)}; use {' or '.join(allowed)}")
     is_float = TYPES[operand].is_float
     if out_dtype is None:
-        output = "int32" if not is_float else "fp16" if operand == "fp8" else stored_as(operand)
+        output = "int32" if not is_float else "fp16" if is_float8(operand) else stored_as(operand)
     else:
         output = stored_as(_type_name(out_dtype))
     outputs = [name for name in OUTPUT_TYPES if TYPES[name].is_float or not is_float]

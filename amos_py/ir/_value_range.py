@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from ._affine import Affine, Extents, as_affine, as_limit
 from ._arrays import INTEGER_RANGES
 from ._conditions import conjuncts, negate
-from ._expression import LOGIC, Apply, Cast, Const, Expr, Load, Var, apply, walk
+from ._expression import BITWISE, LOGIC, ROUNDINGS, Apply, Cast, Const, Expr, Load, Var, apply, walk
 
 Interval = tuple[float, float]  # both ends included
 _ANY: Interval = (-math.inf, math.inf)
@@ -54,7 +54,7 @@ class _Analysis:
         return all(
             (isinstance(node, Const) and isinstance(node.value, int))
             or (isinstance(node, Var) and node.name in self._extents)
-            or (isinstance(node, Apply) and node.op in _INTEGER_OPERATIONS + LOGIC)
+            or (isinstance(node, Apply) and node.op in _INTEGER_OPERATIONS + BITWISE + LOGIC)
             for node in walk(expr)
         )
 
@@ -92,7 +92,7 @@ class _Analysis:
         if node.op in LOGIC:
             return 0, 1
         result = _of_operation(node.op, [self.range_of(arg, limits) for arg in node.args])
-        can_wrap = node.op in ("add", "sub", "mul", "abs") and not self._is_index(node)
+        can_wrap = node.op in ("add", "sub", "mul", "abs", "shift_left") and not self._is_index(node)
         return _ANY if can_wrap and not _is_inside(result, INTEGER_RANGES["int32"]) else result
 
 
@@ -121,7 +121,14 @@ def _of_operation(op: str, args: list[Interval]) -> Interval:
             return min(corners), max(corners)
         case "floormod" if right[0] > 0:
             return left if 0 <= left[0] <= left[1] < right[0] else (0, right[1] - 1)
-        case "xor" if is_finite:
+        case _ if op in ROUNDINGS and is_finite:
+            return math.floor(left[0]), math.ceil(left[1])
+        case "shift_left" | "shift_right" if is_finite and _is_inside(right, (0, 31)):
+            powers = (1 << int(right[0]), 1 << int(right[1]))
+            return _of_operation("mul" if op == "shift_left" else "floordiv", [left, powers])
+        case "bit_and" if max(left[0], right[0]) >= 0:
+            return 0, min(high for low, high in args if low >= 0)
+        case "xor" | "bit_and" | "bit_or" if is_finite:
             limit = 1 << max(int(max(bound, -bound - 1)).bit_length() for bound in left + right)
             return (0 if min(left + right) >= 0 else -limit), limit - 1
     return _ANY

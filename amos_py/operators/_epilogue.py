@@ -12,6 +12,7 @@ class StepTensor(Enum):
 
     PER_CHANNEL = "one value for each channel, in the output's type (int32 for an integer output)"
     WIDE_PER_CHANNEL = "one value for each channel, in the type in which the epilogue computes"
+    FP32_PER_CHANNEL = "one value for each channel, in fp32"
     PER_OUTPUT = "one value for each output, in the output's type"
 
 
@@ -23,6 +24,7 @@ class EpilogueStep:
     aten_options: Mapping[str, str] = field(default_factory=dict)
     tensor: StepTensor | None = None
     floats_only: bool = False
+    int8_only: bool = False
 
 
 def _add(te: Any, y: Any, element: Any) -> Any:
@@ -55,6 +57,11 @@ def _hardswish(te: Any, y: Any) -> Any:
     return y * (_relu6(te, y + 3) * te.const(1 / 6, y.ty))
 
 
+def _requantise(te: Any, y: Any, scale: Any) -> Any:
+    rounded = te.round(y.astype("float32") * scale)
+    return te.min(te.max(rounded, te.const(-128, "float32")), te.const(127, "float32"))
+
+
 EPILOGUE_STEPS = {
     "bias": EpilogueStep(_add, "add", tensor=StepTensor.PER_CHANNEL),
     "scale": EpilogueStep(_multiply, "mul", tensor=StepTensor.PER_CHANNEL),
@@ -70,4 +77,5 @@ EPILOGUE_STEPS = {
     "hardswish": EpilogueStep(_hardswish, "hardswish", floats_only=True),
     "sigmoid": EpilogueStep(lambda te, y: te.sigmoid(y), "sigmoid", floats_only=True),
     "tanh": EpilogueStep(lambda te, y: te.tanh(y), "tanh", floats_only=True),
+    "requantise": EpilogueStep(_requantise, "mul", tensor=StepTensor.FP32_PER_CHANNEL, int8_only=True),
 }

@@ -141,9 +141,10 @@ def infer_operand_type(factors: Factors, sum_type: str, reader: TeReader) -> str
     if sum_type == "fp64":
         return "fp64"
     if TYPES[sum_type].is_float:
-        candidates = ["fp8"] * ("fp8" in written) + ["fp16", "bf16", "tf32"]
+        candidates = ["fp8"] * ("fp8" in written) + ["e5m2", "e4m3e5m2", "e5m2e4m3"] * ("e5m2" in written)
+        candidates += ["fp16", "bf16", "tf32"]
     else:
-        candidates = ["bin1", "int4", "int8", "u8s8"]
+        candidates = ["bin1", "int4", "int8", "u8s8", "s8u8", "uint8"]
     for dtype in candidates:
         if all(map(reader.fits, (factors.a, factors.b), side_types(stored_as(dtype)))):
             return dtype

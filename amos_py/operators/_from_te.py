@@ -31,6 +31,7 @@ from ..ir import (
     rewrite,
     side_types,
 )
+from ._block_scales import with_block_scales
 
 if TYPE_CHECKING:
     from tvm import te
@@ -51,7 +52,7 @@ def from_te(
     `inputs` orders the placeholders; by default the operands' come first, each at its first use.
     """
     try:
-        operator = _read(output, dtype, inputs)
+        operator = with_block_scales(lambda wanted: _read(output, wanted, inputs), dtype)
     except RecursionError:
         raise _too_deep("the expression", MOST_OPERAND_DEPTH) from None
     if (

@@ -40,6 +40,7 @@ _BINARY = {
     **{name: name.lower() for name in ("LT", "LE", "EQ", "NE", "And", "Or")},
 }
 _MIRRORED = {"GT": "lt", "GE": "le"}
+_ON_BITS = {"BitwiseAnd": "bit_and", "BitwiseOr": "bit_or", "LShift": "shift_left", "RShift": "shift_right"}
 _BITWISE_ON_TRUTHS = {"BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "ne"}
 
 Scope = dict[Any, Expr]  # what each of TVM's variables stands for
@@ -251,6 +252,11 @@ class TeReader:
             return apply("floormod", left, constant + 1)
         if kind in ("LShift", "RShift") and 0 <= constant < 63:
             return apply("mul" if kind == "LShift" else "floordiv", left, 1 << constant)
+        if kind in _ON_BITS:
+            low, high = value_range(right, self.extents)
+            if "Shift" in kind and (low < 0 or high > 31):
+                raise InputError(f"the shift by {describe(right)} can leave 0 to 31; take it modulo 32")
+            return apply(_ON_BITS[kind], left, right)
         if kind in ("Div", "Mod") and constant > 0:
             op = "floordiv" if kind == "Div" else "floormod"
             if value_range(left, self.extents)[0] >= 0:
@@ -280,6 +286,7 @@ class TeReader:
 
     def _call(self, node: Any, scope: Scope) -> Expr:
         name = str(node.op.name).rpartition(".")[2]
+        name = "round" if name == "nearbyint" else name
         if name == "tensor_load":
             return self.load(node.args[0], [self.read(index, scope) for index in list(node.args)[1:]])
         if name not in (*FUNCTIONS, "if_then_else", "fabs", "rsqrt", "pow"):

@@ -11,6 +11,7 @@ from ._epilogue import EPILOGUE_STEPS
 from ._from_te import from_te
 from ._library import DEFINITIONS
 from ._library._definition import Choice, Definition, Key, Size, Subscripts
+from ._library._quantised import quantised_types
 
 _EXAMPLE = "dense:m=32,n=1000,k=2048"
 _MOST_DIGITS = 18
@@ -27,6 +28,8 @@ def check_workload(text: str, dtype: str, accumulate: str | None, out_dtype: str
     """The workload's canonical spelling and its types. This builds nothing, and so is quick."""
     workload = read_workload(text)
     types = choose_types(dtype, accumulate, out_dtype)
+    if workload.is_quantised:
+        types = quantised_types(workload.keys, types, out_dtype is None)
     _check_types(workload, types)
     return workload.name, types
 
@@ -56,6 +59,10 @@ def _check_types(workload: WorkloadSpec, types: Types) -> None:
         if EPILOGUE_STEPS[step].floats_only and not TYPES[types.output].is_float:
             raise InputError(
                 f"{step} gives fractions, but the output is {types.output}; use a float out_dtype"
+            )
+        if EPILOGUE_STEPS[step].int8_only and (types.output != "int8" or step != workload.epilogue[-1]):
+            raise InputError(
+                f"{step} makes the int8 output; put it last, with an integer dtype and out_dtype int8"
             )
 
 

@@ -63,6 +63,7 @@ template <int EXPONENT, int MANTISSA> HELPER unsigned encode(float x) {
 READ(fp16, float) { return decode<5, 10>(((const unsigned short*)data)[at], 0x7c00); }
 READ(bf16, float) { return __uint_as_float((unsigned)((const unsigned short*)data)[at] << 16); }
 READ(fp8, float) { return decode<4, 3>(((const unsigned char*)data)[at], 0x7f); }
+READ(e5m2, float) { return decode<5, 2>(((const unsigned char*)data)[at], 0x7c); }
 READ(fp32, float) { return ((const float*)data)[at]; }
 READ(fp64, double) { return ((const double*)data)[at]; }
 READ(int32, int) { return ((const int*)data)[at]; }

@@ -16,6 +16,7 @@ from ..ir import (
     Expr,
     Load,
     Var,
+    is_float8,
     largest_finite,
     smallest_subnormal,
 )
@@ -27,6 +28,9 @@ _INFIX = {
     "mul": "*",
     "div": "/",
     "xor": "^",
+    "bit_and": "&",
+    "bit_or": "|",
+    "shift_right": ">>",
     "lt": "<",
     "le": "<=",
     "eq": "==",
@@ -52,7 +56,7 @@ def rounded(text: str, dtype: str) -> str:
     mantissa_bits = TYPES[dtype].mantissa_bits or 0
     lowest_exponent = round(math.log2(smallest_subnormal(dtype))) + mantissa_bits
     largest = largest_finite(dtype)
-    overflow = repr(largest) if dtype == "fp8" else "infinity()"
+    overflow = repr(largest) if is_float8(dtype) else "infinity()"
     return f"round_to({text}, {mantissa_bits}, {lowest_exponent}, {largest!r}, {overflow})"
 
 
@@ -148,6 +152,10 @@ class CPrinter:
             text = f" {_INFIX[op]} ".join(texts)
         elif op in ("min", "max"):
             text = f"{texts[0]} {'<' if op == 'min' else '>'} {texts[1]} ? {texts[0]} : {texts[1]}"
+        elif op == "shift_left":
+            text, c_type = f"{texts[0]} * (1LL << {texts[1]})", "long long"
+        elif op == "round":
+            text = f"rint({texts[0]})"
         elif op == "abs":
             text = f"{texts[0]} < 0 ? -{texts[0]} : {texts[0]}"
         else:

@@ -57,7 +57,7 @@ def reference(
     a, b = operands(operator)
     value = expected_expression(operator)
     allowance = tolerance_expression(operator, value)
-    is_float_sum = TYPES[operator.accumulate].is_float
+    is_float_sum = TYPES[operator.sum_type].is_float
     expected = np.empty(wanted.size, np.float64 if TYPES[operator.output.dtype].is_float else np.int64)
     tolerance = np.empty(wanted.size)
     # Neighbouring outputs share operands.

@@ -161,7 +161,7 @@ def _reference_kernel(operator: Operator) -> list[str]:
     exact_in_fp32 = operator.dtype in ("fp16", "bf16", "fp8") and all(
         is_exact_in(side, operator.dtype) for side in (operator.a, operator.b)
     )
-    sum_type = "double" if TYPES[operator.accumulate].is_float else "long long"
+    sum_type = "double" if TYPES[operator.sum_type].is_float else "long long"
     totals = {SUM.name: CValue("total", sum_type), NORM.name: CValue("norm", "double")}
     printer = CPrinter(_loop_values(operator.spatial, index_type) | totals, index_type, "double")
     expected = expected_expression(operator)

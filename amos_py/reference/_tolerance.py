@@ -12,6 +12,7 @@ import numpy as np
 from ..core import TYPES
 from ..ir import (
     LOGIC,
+    ROUNDINGS,
     SUM,
     Apply,
     Cast,
@@ -36,7 +37,7 @@ from ..ir import (
 NORM = Var("NORM")  # the square root of the sum of the squared terms
 
 # One instruction adds this many terms.
-STEP_TERMS = {"fp16": 16, "bf16": 16, "tf32": 8, "fp32": 1, "fp64": 4, "fp8": 32}
+STEP_TERMS = {"fp16": 16, "bf16": 16, "tf32": 8, "fp32": 1, "fp64": 4, "fp8": 32, "int8": 32}
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,14 @@ _FP32_SLACK = (2.0**-23, 4e-6)
 _FP64_SLACK = (2.0**-51, 1e-14)
 
 
+def _like(dtype: str) -> str:
+    """All the 8-bit floats are summed alike, and so are the 8-bit integers."""
+    return dtype if TYPES[dtype].bits != 8 else "fp8" if TYPES[dtype].is_float else "int8"
+
+
 def _most_steps(operator: Operator) -> int:
     """A mapping may feed the instruction from a single short loop, and pad the rest of each step."""
-    terms = STEP_TERMS[operator.dtype]
+    terms = STEP_TERMS[_like(operator.dtype)]
     length = operator.reduce_length
     return max(length // loop.extent * math.ceil(loop.extent / terms) for loop in operator.reduce)
 
@@ -98,29 +104,31 @@ def is_exact_in(operand: Expr, dtype: str) -> bool:
 
 
 def operands(operator: Operator) -> tuple[Expr, Expr]:
-    """`a` and `b` with their implied casts."""
+    """`a` and `b` with their implied casts, and then their scales."""
     sides = (wrapped(operator.a, operator), wrapped(operator.b, operator))
     a, b = (
         side if dtype == "fp64" or is_exact_in(side, dtype) else Cast(dtype, side)
         for side, dtype in zip(sides, side_types(operator.dtype), strict=True)
     )
+    if operator.scales:
+        a, b = (apply("mul", *pair) for pair in zip((a, b), operator.scales, strict=True))
     return a, b
 
 
 def sum_bound(operator: Operator) -> SumBound:
-    if not TYPES[operator.accumulate].is_float:
+    if not TYPES[operator.sum_type].is_float:
         return SumBound()
-    accumulator = _BY_OPERAND_TYPE.get(operator.dtype) or _ACCUMULATORS[operator.accumulate]
+    accumulator = _BY_OPERAND_TYPE.get(_like(operator.dtype)) or _ACCUMULATORS[operator.sum_type]
     steps = _most_steps(operator) + _EXTRA_STEPS
     of_sum, of_norm = (
         accumulator.unit * (linear * steps + root * math.sqrt(steps))
         for linear, root in zip(accumulator.per_step, accumulator.per_root_step, strict=True)
     )
-    for side in (operator.a, operator.b):
-        if is_exact_in(side, stored_as(operator.dtype)):
+    for side, side_type in zip((operator.a, operator.b), side_types(operator.dtype), strict=True):
+        if is_exact_in(side, stored_as(side_type)):
             continue  # Every loader rounds fp32 to tf32 just as the reference does.
         # Computed in fp32, an operand near a tie rounds the other way: a few terms move by a last place.
-        roundings = [operator.dtype, *(node.dtype for node in walk(side) if isinstance(node, Cast))]
+        roundings = [side_type, *(node.dtype for node in walk(side) if isinstance(node, Cast))]
         # An fp32 operand is not rounded again, so it keeps the whole error of its arithmetic.
         least = 4 * _FP32_SLACK[1] if operator.dtype == "fp32" else _FP64_SLACK[1]
         of_norm += max(least, *(4 * TYPES[dtype].unit_roundoff for dtype in roundings))
@@ -132,7 +140,7 @@ def is_float(expr: Expr, operator: Operator) -> bool:
         case Const():
             return isinstance(expr.value, float)
         case Var():
-            return expr == NORM or (expr == SUM and TYPES[operator.accumulate].is_float)
+            return expr == NORM or (expr == SUM and TYPES[operator.sum_type].is_float)
         case Load():
             return TYPES[expr.tensor.dtype].is_float
         case Cast():
@@ -148,7 +156,9 @@ def wrapped(expr: Expr, operator: Operator) -> Expr:
     """`expr` for a reference, which has 64-bit integers: its data wraps as it does in 32-bit registers."""
 
     def wrap(node: Expr) -> Expr:
-        can_overflow = node == SUM or (isinstance(node, Apply) and node.op in ("add", "sub", "mul"))
+        can_overflow = node == SUM or (
+            isinstance(node, Apply) and node.op in ("add", "sub", "mul", "shift_left")
+        )
         is_data = SUM.name in variables(node) or loads(node)
         return Cast("int32", node) if can_overflow and is_data and not is_float(node, operator) else node
 
@@ -225,6 +235,8 @@ class _Errors:
                     size = _mul(node, _add(_abs(node.args[0]), Const(1.0)))
                 slack = _mul(Const(self.approximation), node if node.op == "sqrt" else size)
                 return _add(self._through_monotonic(node, node.args[0]), slack)
+            case Apply() if node.op in ROUNDINGS:
+                return self._through_monotonic(node, node.args[0])
             case Apply("abs", (value,)):
                 return self.of(value)
             case Apply(_, (left, right)):

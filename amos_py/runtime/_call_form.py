@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from ..core import InputError, Tensor, cached_property
-from ..ir import Launch, Program, Scratch
+from ..ir import REORDERED, Launch, Program, Scratch
 from ._arguments import DeviceView
 
 LINE_BYTES = 64
@@ -28,6 +28,7 @@ class CallForm:
 
     That tensor holds the constants that a call reads. On the CPU it starts with a seal, which names its
     program. A call cannot read a GPU's memory without waiting, so there the seal decides its length.
+    Programs that reorder the same weights in the same way agree on that length, and take each other's tensor.
     """
 
     def __init__(self, program: Program) -> None:
@@ -43,6 +44,7 @@ class CallForm:
             *(each for each in program.scratch if each.name in frozen),
         ]
         sizes_bytes = {each.name: each.size_bytes for each in kept}
+        self._kept = kept
         alignment_bytes = LINE_BYTES if program.is_for_cpu else _GPU_ALIGNMENT_BYTES
         self.ready_offsets, self._kept_bytes = lay_out(sizes_bytes, alignment_bytes, alignment_bytes)
         self.inputs = tuple(
@@ -57,7 +59,9 @@ class CallForm:
 
     @cached_property
     def ready(self) -> Tensor:
-        spare_bytes = 0 if self._program.is_for_cpu else int.from_bytes(self.seal, "little") % _SEAL_LENGTHS
+        is_shared = any(isinstance(each, Scratch) and each.name.startswith(REORDERED) for each in self._kept)
+        seal = hashlib.sha256(repr(self._kept).encode()).digest() if is_shared else self.seal
+        spare_bytes = 0 if self._program.is_for_cpu else int.from_bytes(seal, "little") % _SEAL_LENGTHS
         return Tensor("the prepared operand", (self._kept_bytes + spare_bytes,), "uint8")
 
     def within_ready(self, address: int) -> dict[str, int]:

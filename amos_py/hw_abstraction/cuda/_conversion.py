@@ -5,11 +5,9 @@ from functools import cache
 import numpy as np
 
 from ...core import TYPES
-from ...ir import C_TYPES, DeviceFunction, numpy_dtype, round_to_tf32
+from ...ir import C_TYPES, DeviceFunction, is_float8, largest_finite, numpy_dtype, round_to_tf32
 from .._bits import decode
 from .._machine import Lanes, RegisterPointer, Warp
-
-_FP8_MAX = 448.0
 
 _FROM_BITS = {
     "fp16": 'float value;\nasm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((ushort)bits));\nreturn value;',
@@ -19,6 +17,8 @@ _FROM_BITS = {
     # The same fields, in a float whose exponent is biased by 120 more.
     "fp8": "float value = __uint_as_float((bits & 0x80) << 24 | (bits & 0x7f) << 20) * 0x1p120f;\n"
     "return (bits & 0x7f) == 0x7f ? __uint_as_float(0x7fc00000) : value;",
+    # These are the upper bits of an fp16.
+    "e5m2": 'float value;\nasm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((ushort)(bits << 8)));\nreturn value;',
     "int32": "return bits;",
     "int8": "return (int)(bits << 24) >> 24;",
     "uint8": "return bits & 255;",
@@ -41,6 +41,11 @@ _FP8_BY_HAND = (
     "  return (x != x ? 0x7f : u + 0x7ffff + (u >> 20 & 1) >> 20) | __float_as_uint(x) >> 31 << 7; };\n"
     "bits = round(x0) | round(x1) << 8;"
 )
+_E5M2_BY_HAND = (
+    "auto round = [](float x) { uint u = __float_as_uint(fminf(fabsf(x), 57344.f) * 0x1p-112f);\n"
+    "  return (x != x ? 0x7f : u + 0xfffff + (u >> 21 & 1) >> 21) | __float_as_uint(x) >> 31 << 7; };\n"
+    "bits = round(x0) | round(x1) << 8;"
+)
 _FP8_PAIR = """ushort pair;
 asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(x0), "f"(x1));
 bits = pair;"""
@@ -50,6 +55,7 @@ _ROUND_PAIR = {
     "fp16": (800, _PAIR.format("f16"), _HALVES),
     "bf16": (800, _PAIR.format("bf16"), _BF16_BY_HAND),
     "fp8": (890, _FP8_PAIR, _FP8_BY_HAND),
+    "e5m2": (890, _FP8_PAIR.replace("e4m3", "e5m2"), _E5M2_BY_HAND),
 }
 ROUNDS_IN_PAIRS = frozenset(_ROUND_PAIR)
 
@@ -74,12 +80,12 @@ def from_bits(dtype: str) -> DeviceFunction:
 
 @cache
 def round_pair(dtype: str) -> DeviceFunction:
-    """The bits of two elements, the first one lowest. fp8 saturates."""
+    """The bits of two elements, the first one lowest. The 8-bit floats saturate."""
     bits = TYPES[dtype].bits
 
     def twin(warp: Warp, *values: Lanes) -> np.ndarray:
         pair = np.stack([np.broadcast_to(np.float32(value), warp.mask.shape) for value in values], axis=1)
-        pair = np.clip(pair, -_FP8_MAX, _FP8_MAX) if dtype == "fp8" else pair
+        pair = np.clip(pair, -largest_finite(dtype), largest_finite(dtype)) if is_float8(dtype) else pair
         return pair.astype(numpy_dtype(dtype)).view(f"u{bits // 4}")[:, 0].astype(np.uint32)
 
     arch, native, earlier = _ROUND_PAIR[dtype]

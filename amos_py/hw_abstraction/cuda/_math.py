@@ -30,6 +30,9 @@ FUNCTIONS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
     "sqrt": ("return sqrtf(x);", "sqrt(x)", np.sqrt),
     "tanh": ("return tanhf(x);", "tanh(x)", np.tanh),
     "abs": ("return fabsf(x);", "fabs(x)", np.abs),
+    "round": ("return rintf(x);", "rint(x)", np.rint),
+    "floor": ("return floorf(x);", "floor(x)", np.floor),
+    "ceil": ("return ceilf(x);", "ceil(x)", np.ceil),
     "erf": (_FAST_ERF, "erf(x)", _erf),
     "precise_erf": ("return erff(x);", "erf(x)", _erf),
     "sigmoid": (

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 CORE_ROWS = 8
 MAX_WARP_ROWS = 16  # a warp holds at most so many rows of an accumulator fragment, in wgmma too
 _FP64_SHUFFLED_BYTES = 128
+FLOAT8_TYPES = ("fp8", "e5m2", "e4m3e5m2", "e5m2e4m3")
+INTEGER8_TYPES = ("int8", "uint8", "u8s8", "s8u8")
 ACCUMULATOR_LAYOUT = RegisterLayout(run=2, core_rows=CORE_ROWS)
 
 
@@ -72,7 +74,8 @@ class MMALoadMatrix(OperandLoad):
         return held_indices(self.layout, *shape).T.argsort(axis=None).reshape(shape)
 
     def matrix(self, pointer: RegisterPointer) -> np.ndarray:
-        return decode(lane_bytes(pointer.view(self.registers)), self.signature.dtype).take(self._holders)
+        held = lane_bytes(pointer.view(self.registers))
+        return decode(held, self.signature.side_type(self.side)).take(self._holders)
 
     def emit(
         self, builder: KernelBuilder, into: Registers, view: TileView, row: Index, k: Index, count: int
@@ -115,8 +118,8 @@ class MMASync(MatrixMultiply):
             product = self.product(loads[0].matrix(a), loads[1].matrix(b))
             accumulate(accumulator.view(count), product, signature.accumulate)
 
-        source, result = TYPES[signature.dtype].ptx_name, TYPES[signature.accumulate].ptx_name
-        opcode = f"mma.sync.aligned.{signature.shape_name}.row.col.{result}.{source}.{source}.{result}"
+        result = TYPES[signature.accumulate].ptx_name
+        opcode = f"mma.sync.aligned.{signature.shape_name}.row.col.{result}.{signature.ptx_sides}.{result}"
         return self._on_registers("mma_sync", opcode, loads, twin)
 
 
@@ -160,8 +163,8 @@ class MMABaseHwAbsDAG(HardwareAbstractionDAG):
         ("bf16", "fp32"): ((16, 8, 16), (16, 8, 8)),
         ("tf32", "fp32"): ((16, 8, 8), (16, 8, 4)),
         ("fp64", "fp64"): ((16, 8, 16), (16, 8, 8), (16, 8, 4), (8, 8, 4)),
-        ("fp8", "fp32"): ((16, 8, 32), (16, 8, 16)),
-        ("int8", "int32"): ((16, 8, 32), (16, 8, 16), (8, 8, 16)),
+        **{(dtype, "fp32"): ((16, 8, 32), (16, 8, 16)) for dtype in FLOAT8_TYPES},
+        **{(dtype, "int32"): ((16, 8, 32), (16, 8, 16), (8, 8, 16)) for dtype in INTEGER8_TYPES},
         ("int4", "int32"): ((16, 8, 64), (16, 8, 32), (8, 8, 32)),
     }
     _transposable_bits = (16,)

@@ -36,6 +36,30 @@ class WGMMAInt8Int32(WGMMABaseHwAbsDAG):
     shapes = wgmma_shapes(dtype)
 
 
+class WGMMAE5m2Fp32(WGMMAFp8Fp32):
+    name, dtype = "wgmma_e5m2_fp32", "e5m2"
+
+
+class WGMMAE4m3E5m2Fp32(WGMMAFp8Fp32):
+    name, dtype = "wgmma_e4m3e5m2_fp32", "e4m3e5m2"
+
+
+class WGMMAE5m2E4m3Fp32(WGMMAFp8Fp32):
+    name, dtype = "wgmma_e5m2e4m3_fp32", "e5m2e4m3"
+
+
+class WGMMAUint8Int32(WGMMAInt8Int32):
+    name, dtype = "wgmma_uint8_int32", "uint8"
+
+
+class WGMMAU8S8Int32(WGMMAInt8Int32):
+    name, dtype = "wgmma_u8s8_int32", "u8s8"
+
+
+class WGMMAS8U8Int32(WGMMAInt8Int32):
+    name, dtype = "wgmma_s8u8_int32", "s8u8"
+
+
 class MMAFp16Fp32(MMABaseHwAbsDAG):
     name, dtype, accumulate = "mma_fp16_fp32", "fp16", "fp32"
     shapes = ((16, 8, 16), (16, 8, 8))
@@ -64,6 +88,37 @@ class MMAInt8Int32(MMABaseHwAbsDAG):
     shapes = ((16, 8, 32), (16, 8, 16), (8, 8, 16))
     capabilities = _SINCE_TURING
     later_shapes = {(16, 8, 32): 80, (16, 8, 16): 80}
+
+
+class MMAUint8Int32(MMAInt8Int32):
+    name, dtype = "mma_uint8_int32", "uint8"
+
+
+class MMAU8S8Int32(MMAInt8Int32):
+    name, dtype = "mma_u8s8_int32", "u8s8"
+
+
+class MMAS8U8Int32(MMAInt8Int32):
+    name, dtype = "mma_s8u8_int32", "s8u8"
+
+
+class MMAFp8Fp32(MMABaseHwAbsDAG):
+    name, dtype, accumulate = "mma_fp8_fp32", "fp8", "fp32"
+    shapes = ((16, 8, 32),)
+    capabilities = range(89, NEWEST_CAPABILITY)
+    _imitated_on = (90,)
+
+
+class MMAE5m2Fp32(MMAFp8Fp32):
+    name, dtype = "mma_e5m2_fp32", "e5m2"
+
+
+class MMAE4m3E5m2Fp32(MMAFp8Fp32):
+    name, dtype = "mma_e4m3e5m2_fp32", "e4m3e5m2"
+
+
+class MMAE5m2E4m3Fp32(MMAFp8Fp32):
+    name, dtype = "mma_e5m2e4m3_fp32", "e5m2e4m3"
 
 
 class MMAFp64Fp64(MMABaseHwAbsDAG):

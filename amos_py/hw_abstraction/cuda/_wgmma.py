@@ -16,7 +16,15 @@ from .._dag import HardwareAbstractionDAG
 from .._instruction import Place, RegisterLayout
 from .._machine import Engine, Lanes, RegisterPointer, Warp
 from .._shared_tile import ATOM_LINES
-from ._mma import ACCUMULATOR_LAYOUT, MAX_WARP_ROWS, MMALoadMatrix, MMAStore, accumulate
+from ._mma import (
+    ACCUMULATOR_LAYOUT,
+    FLOAT8_TYPES,
+    INTEGER8_TYPES,
+    MAX_WARP_ROWS,
+    MMALoadMatrix,
+    MMAStore,
+    accumulate,
+)
 from ._synchronization import commit, wait
 from ._tma import swizzled
 
@@ -111,11 +119,13 @@ def _described_chunks(descriptor: int, rows: range, transposed_k: int) -> np.nda
 class WGMMAAsync(MatrixMultiply):
     layout = ACCUMULATOR_LAYOUT
 
-    def _matrix(self, warp: Warp, pointer: RegisterPointer, rows: range, transposed: bool) -> np.ndarray:
+    def _matrix(
+        self, warp: Warp, pointer: RegisterPointer, rows: range, transposed: bool, side: str = "b"
+    ) -> np.ndarray:
         """Read [rows, k] through a descriptor."""
         chunks = _described_chunks(int(pointer.view(1)[0, 0]), rows, transposed * self.signature.shape[2])
         data = warp.read_shared(chunks.ravel(), 16, Engine.WGMMA)
-        values = decode(data.reshape(len(chunks), -1), self.signature.dtype)
+        values = decode(data.reshape(len(chunks), -1), self.signature.side_type(side))
         return values.T if transposed else values
 
     @cached_property
@@ -138,7 +148,19 @@ class WGMMAAsync(MatrixMultiply):
     def settle(self, builder: KernelBuilder, registers: Registers, count: int) -> None:
         _pin_all(builder, registers, count)
 
-    def _function(self, place_a: Place, transposed: tuple[bool, bool]) -> DeviceFunction:
+    def variant(self, place_a: Place, transposed: tuple[bool, bool], overwrites: bool) -> DeviceFunction:
+        """Its name says all that sets it apart, so a kernel can have several. One that overwrites adds to zero."""
+        function = self._function(place_a, transposed, overwrites)
+        traits = [
+            self.signature.shape_name,
+            "".join("nt"[flag] for flag in transposed),
+            *["first"] * overwrites,
+        ]
+        return replace(function, name="_".join([function.name, *traits]))
+
+    def _function(
+        self, place_a: Place, transposed: tuple[bool, bool], overwrites: bool = False
+    ) -> DeviceFunction:
         signature, is_held = self.signature, place_a is Place.REGISTERS
         columns = signature.shape[1]
         count = columns // 2
@@ -150,13 +172,15 @@ class WGMMAAsync(MatrixMultiply):
                 warp.hold(a.file, Engine.WGMMA)
             else:
                 first = warp.index % WGMMABaseHwAbsDAG.unit_warps * MAX_WARP_ROWS
-                left = self._matrix(warp, a, range(first, first + MAX_WARP_ROWS), transposed[0])
+                left = self._matrix(warp, a, range(first, first + MAX_WARP_ROWS), transposed[0], "a")
             right = self._matrix(warp, b, range(columns), transposed[1])
+            if overwrites:
+                accumulator.view(count)[:] = 0
             accumulate(accumulator.view(count), self.product(left, right), signature.accumulate)
             warp.hold(accumulator.file, Engine.WGMMA)
 
         source = TYPES[signature.dtype]
-        types = f"{TYPES[signature.accumulate].ptx_name}.{source.ptx_name}.{source.ptx_name}"
+        types = f"{TYPES[signature.accumulate].ptx_name}.{signature.ptx_sides}"
         immediates = ", 1, 1" * source.is_float  # neither operand is negated
         if source.bits == 16:  # only an operand in shared memory has a flag for transposing
             immediates += "".join(f", {flag:d}" for flag in transposed[is_held:])
@@ -164,12 +188,19 @@ class WGMMAAsync(MatrixMultiply):
         first = placeholders(count, len(a)) if is_held else f"%{count}"
         arguments = f"{placeholders(0, count)}, {first}, %{count + len(a)}, p{immediates}"
         opcode = f"wgmma.mma_async.sync.aligned.{signature.shape_name}.{types}"
-        text = f"{{ .reg .pred p; setp.eq.b32 p, 0, 0; {opcode} {arguments}; }}"
-        body = asm(text, operands("c", count, signature.accumulator_type, "+"), [*a, '"l"(*b)'])
+        text = f"{{ .reg .pred p; setp.eq.b32 p, 0, {overwrites:d}; {opcode} {arguments}; }}"
+        body = asm(
+            text,
+            operands("c", count, signature.accumulator_type, "=" if overwrites else "+"),
+            [*a, '"l"(*b)'],
+        )
         a_type = "uint" if is_held else "uint64_t"
         parameters = f"{C_TYPES[signature.accumulator_type]}* c, const {a_type}* a, const uint64_t* b"
         name = "wgmma_from_registers" if is_held else "wgmma"
         return DeviceFunction(name, parameters, body, twin, warps=WGMMABaseHwAbsDAG.unit_warps)
+
+    def starting_function(self, transposed: tuple[bool, bool]) -> DeviceFunction:
+        return self.variant(Place.SHARED, transposed, overwrites=True)
 
     def begin(self, builder: KernelBuilder) -> None:
         builder.call(_FENCE)
@@ -202,6 +233,6 @@ class WGMMABaseHwAbsDAG(HardwareAbstractionDAG):
     _opcode = "wgmma.mma_async"
     _buildable_shapes = {
         (dtype, "fp32" if TYPES[dtype].is_float else "int32"): wgmma_shapes(dtype)
-        for dtype in ("fp16", "bf16", "tf32", "fp8", "int8")
+        for dtype in ("fp16", "bf16", "tf32", *FLOAT8_TYPES, *INTEGER8_TYPES)
     }
     _transposable_bits = (16,)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _NODES = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "lt": "LT", "le": "LE", "eq": "EQ"}
 _NODES |= {"and": "And", "or": "Or", "xor": "BitwiseXor", "min": "Min", "max": "Max"}
+_NODES |= {"bit_and": "BitwiseAnd", "bit_or": "BitwiseOr", "shift_left": "LShift", "shift_right": "RShift"}
+_LLVM_NAMES = {"abs": "fabs", "sqrt": "sqrt", "round": "rint", "floor": "floor", "ceil": "ceil"}
 
 _LOG_2_HIGH = 0.693359375  # Its product with any exponent is exact.
 _EXP_COEFFICIENTS = [1 / math.factorial(power) for power in range(7, -1, -1)]
@@ -77,7 +79,7 @@ class VectorArithmetic:
                 return ~x
             case "ne":
                 return ~x.apply("EQ", y)
-            case "add" | "sub" | "mul" if x.element == "int32":
+            case "add" | "sub" | "mul" | "shift_left" if x.element == "int32":
                 return x.wrapping(_NODES[op], y)
             case "min" | "max" if x.is_float:  # A NaN on either side is the result.
                 return ((y < x if op == "min" else x < y) | ~y.apply("EQ", y)).choose(y, x)
@@ -86,8 +88,8 @@ class VectorArithmetic:
                 return quotient if op == "floordiv" else x - quotient * y
             case "abs" if not x.is_float:
                 return x.apply("Max", self.apply("mul", x, Vector.full(-1, x.element, x.lanes)))
-            case "abs" | "sqrt":
-                return self.builder.compute("llvm.fabs" if op == "abs" else "llvm.sqrt", x, x)
+            case _ if op in _LLVM_NAMES:
+                return self.builder.compute(f"llvm.{_LLVM_NAMES[op]}", x, x)
             case "sigmoid":
                 return _reciprocal(self.apply("exp", x * -1.0) + 1.0)
             case "exp" if is_single:

@@ -73,6 +73,7 @@ class TeBuilder:
         forms = {
             StepTensor.PER_CHANNEL: (main.channels, output if TYPES[output].is_float else "int32"),
             StepTensor.WIDE_PER_CHANNEL: (main.channels, FROM_TVM[self.arithmetic_type]),
+            StepTensor.FP32_PER_CHANNEL: (main.channels, "fp32"),
             StepTensor.PER_OUTPUT: (list(loops), output),
         }
         tensors = {}
@@ -91,7 +92,9 @@ class TeBuilder:
                 arguments = [value]
                 if step in tensors:
                     tensor, axes = tensors[step]
-                    arguments.append(tensor(*map(at.get, axes)).astype(self.arithmetic_type))
+                    own = tensor(*map(at.get, axes))
+                    keeps_type = EPILOGUE_STEPS[step].tensor is StepTensor.FP32_PER_CHANNEL
+                    arguments.append(own if keeps_type else own.astype(self.arithmetic_type))
                 value = EPILOGUE_STEPS[step].write(te, *arguments)
             return value.astype(TYPES[output].tvm_name)
 

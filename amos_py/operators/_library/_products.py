@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...core import MOST_AXES, InputError
 from ._definition import COMBINE, Choice, Definition, MainSum, Subscripts, Values, sizes
+from ._quantised import QUANTISATION_KEYS, check_quantisation, quantised_dense
 
 if TYPE_CHECKING:
     from ._builder import TeBuilder
@@ -33,6 +34,10 @@ def _matmul(keys: Values, build: TeBuilder) -> MainSum:
     a = "mk" if keys["layout"][0] == "n" else "km"
     w = "kn" if keys["layout"][1] == "n" else "nk"
     return _product(keys, build, {"a": batch + a, "w": batch + w}, batch + "mn", channels="n")
+
+
+def _dense(keys: Values, build: TeBuilder) -> MainSum:
+    return (_matmul if keys["weights"] == keys["scaling"] == "none" else quantised_dense)(keys, build)
 
 
 def _gemv(keys: Values, build: TeBuilder) -> MainSum:
@@ -63,7 +68,7 @@ def _check_einsum(keys: Values) -> None:
 
 
 DEFINITIONS = (
-    Definition("dense", (*sizes("m n k"), _LAYOUT, COMBINE), _matmul),
+    Definition("dense", (*sizes("m n k"), _LAYOUT, COMBINE, *QUANTISATION_KEYS), _dense, check_quantisation),
     Definition("batch_matmul", (*sizes("b m n k"), _LAYOUT, COMBINE), _matmul),
     Definition("gemv", (*sizes("m k"), COMBINE), _gemv),
     Definition("grouped_dense", (*sizes("g m n k"), COMBINE), _grouped_dense),

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Element = Callable[[Any, Any], Any]  # of a matrix, by row and column
 
 # The largest power of two that each type of a small range holds.
-_LARGEST_POWERS = {"fp16": 2.0**15, "fp8": 2.0**8}
+_LARGEST_POWERS = {"fp16": 2.0**15, "fp8": 2.0**8, "e5m2": 2.0**15}
 # A row of zeros still needs a norm that can be divided by.
 _LEAST_NORMS = {"float32": 1e-31, "float64": 1e-300}
 

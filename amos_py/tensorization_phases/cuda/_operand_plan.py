@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from ...hw_abstraction import (
     ATOM_LINES,
@@ -14,20 +15,22 @@ from ...hw_abstraction import (
     SharedLayout,
     SharedTile,
 )
-from ...ir import Expr, stored_as
+from ...ir import Expr, side_types, stored_as
 from .._caches import analyses
 from ..mapping._access import Access, access_of, is_vector, runs_along
-from ..mapping._applier import UnfitError
-from ..mapping._axis import Axis
+from ..mapping._applier import UnfitError, require
+from ..mapping._axis import Axis, Span, axis_of
 from ..mapping._contraction import Contraction
 from ._packing import Pack, pack_of
 from ._patch_plan import Patch, plan_patches
 from ._tma_box import Piece, TmaBox, halo_box, im2col_box, tiled_box
+from .streams._stream import Stream
 
 SWIZZLED = -1  # this value of `row_pad` asks for a swizzle
 VECTOR_BYTES = (16, 8, 4)
 _MAX_GATHERED_VECTOR = 32  # elements
 _MAX_PACKED_BYTES = 4 << 30
+_STORED_BYTES = Operand("uint8", Place.REGISTERS, None)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -48,6 +51,7 @@ class OperandPlan:
     uses_cp_async: bool = False  # threads load it past their registers
     patches: tuple[Patch, ...] = ()  # these lie in a stage in place of the operand, and `tile` is their bytes
     are_runs_whole: tuple[bool, ...] = ()  # one read of each patch gives a register's elements along k
+    stream: Stream | None = None  # With one, the rest of this plan is that of its stored bytes.
     stage_bytes: int = field(init=False)
     vectors: int = field(init=False)  # a tile has so many, when threads load it
     gathered_elements: int = field(init=False)
@@ -65,6 +69,11 @@ class OperandPlan:
         derive("packed_bytes", self.pack.tensor.size_bytes if self.pack and not self.pack.is_constant else 0)
 
     @property
+    def is_raw(self) -> bool:
+        """Whether the consumers make its fragments themselves."""
+        return bool(self.patches or self.stream)
+
+    @property
     def is_copied(self) -> bool:
         """Whether its elements are just those of its one patch."""
         return self.access is not None and self.access.is_box
@@ -77,6 +86,11 @@ class OperandPlan:
     @property
     def down(self) -> Axis:
         return self.depth if self.tile.transposed else self.rows
+
+
+def side_type(dtype: str, side: str) -> str:
+    """The type of a tensor that feeds that side of the contraction."""
+    return stored_as(side_types(dtype)["ab".index(side)])
 
 
 @analyses
@@ -101,7 +115,7 @@ def plan_operand(
     sharers: int,
 ) -> OperandPlan:
     """`unit_rows` are those of one warp or warpgroup; `pad_bytes` is None for a swizzle; `sharers` split each load."""
-    dtype, bits = stored_as(operand.dtype), operand.bits
+    dtype, bits = side_type(operand.dtype, side), operand.bits
     is_read_in_place = operand.place is Place.SHARED
     pack = pack_of(contraction, side, depth.spans[-1].loops, dtype) if packed else None
     if pack and pack.tensor.size_bytes > _MAX_PACKED_BYTES:
@@ -183,6 +197,15 @@ def plan_operand(
 
 
 @analyses
+def plan_streamed_operand(stream: Stream, side: str, rows: Axis, depth: Axis, *loading: Any) -> OperandPlan:
+    """`loading` are the arguments of `plan_operand` from `may_use_tma` on."""
+    require(len(depth.spans) == 1 and depth.size % stream.chunk_elements == 0, "a step takes whole chunks")
+    along = axis_of((Span(stream.of_bytes.reduce, depth.size * stream.field.bits // 8),))
+    stored = plan_operand(stream.of_bytes, side, rows, along, _STORED_BYTES, rows.size, False, *loading)
+    return replace(stored, stream=stream)
+
+
+@analyses
 def plan_patched_operand(
     contraction: Contraction,
     side: str,
@@ -198,7 +221,7 @@ def plan_patched_operand(
     return OperandPlan(
         side,
         expr,
-        _plain_access(contraction, side, stored_as(operand.dtype)),
+        _plain_access(contraction, side, side_type(operand.dtype, side)),
         None,
         rows,
         depth,

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 from ...hw_abstraction import WARP_THREADS, Place
 from ._estimate import Estimate, estimate
 from .parts import PARTS
+from .parts._accumulators import Accumulators
 from .parts._launch import DEPENDENT_LAUNCHES, OrdinaryLaunch
 from .parts._operands import OperandStream
 from .parts._order import TileOrder
 from .parts._pipeline import cooperative
 from .parts._registers import RegisterShares
+from .parts._scales import Scaling
 from .parts._tail import WholeTail
 from .parts._turns import OneCrew
 
@@ -51,6 +53,9 @@ class Plan:
 
     # A part may put something else in the place of these.
     main_loop: Callable[[Block], None] = staticmethod(cooperative)
+    accumulators = Accumulators
+    scaling = Scaling()
+    stream_batch = 1  # So many instructions along k take the fragments of a stream between two waits.
     stream_a = stream_b = OperandStream()
     order = TileOrder()
     launch = OrdinaryLaunch()
@@ -133,7 +138,7 @@ class Plan:
     @property
     def reads_through_registers(self) -> bool:
         """Whether the consumers' own loads read the stages."""
-        return self.instruction.has_input_in(Place.REGISTERS) or bool(self.a.patches)
+        return self.instruction.has_input_in(Place.REGISTERS) or self.a.is_raw
 
     @property
     def accumulator_registers(self) -> int:
@@ -196,6 +201,7 @@ class Plan:
                 if tile.swizzle_bytes
                 else f"{tile.pitch_bytes} bytes apart"
             )
-            lines.append(f"shared {name}: {tile.lines} lines of {tile.line_elements}, {form}")
+            unit = " stored bytes" if operand.stream else ""
+            lines.append(f"shared {name}: {tile.lines} lines of {tile.line_elements}{unit}, {form}")
         lines.append(f"shared memory: {self.shared_bytes} bytes")
         return "\n".join(lines + [f"{job}: {part}" for job, part in self.parts().items()])

@@ -140,7 +140,7 @@ def _narrow_side(contraction: Contraction) -> tuple[int, str]:
 def merge_factors(contraction: Contraction) -> list[int]:
     """How many groups may share one tile. Zeros stand between them, which only a product ignores."""
     batch = contraction.classes["batch"]
-    if not batch or contraction.operator.combine != "mul":
+    if not batch or contraction.operator.combine != "mul" or contraction.operator.scales:
         return [1]
     most = max(_MAX_MERGED_ROWS // _narrow_side(contraction)[0], 1)
     return [factor for factor in range(1, most + 1) if batch[-1].extent % factor == 0]

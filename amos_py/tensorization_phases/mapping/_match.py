@@ -22,11 +22,6 @@ from ._axis import volume
 from ._contraction import contraction_of
 from ._stencil import MOST_GROUP_CHANNELS, stencil_of
 
-_ONLY_ON_THE_CPU = {
-    "fp32": "; use dtype tf32, whose tensors are fp32",
-    "u8s8": " in amos-py yet; use dtype int8",
-}
-
 
 def _arithmetic(operator: Operator) -> tuple[str, str, str]:
     return operator.dtype, operator.combine, operator.accumulate
@@ -79,8 +74,8 @@ def _intrinsics(device: Machine) -> tuple[Sequence[BaseIntrinsic], Sequence[Base
 
 def _gap_of_card(operator: Operator, device: Device, fitting: Sequence[BaseIntrinsic], types: str) -> str:
     what = f"{operator.dtype} with {operator.accumulate} sums"
-    if not fitting and operator.dtype in _ONLY_ON_THE_CPU:
-        return f"Tensor Cores do not multiply {operator.dtype}{_ONLY_ON_THE_CPU[operator.dtype]}, or --device cpu"
+    if not fitting and operator.dtype == "fp32":
+        return "Tensor Cores do not multiply fp32; use dtype tf32, whose tensors are fp32, or --device cpu"
     if not fitting:
         sums = sorted({dag.accumulate for dag in registered_dags() if dag.dtype == operator.dtype})
         mend = f"use --accumulate {' or '.join(sums)}" if sums else "see `amos intrinsics` for the types"
@@ -93,6 +88,8 @@ def _gap_of_card(operator: Operator, device: Device, fitting: Sequence[BaseIntri
 
 def match(operator: Operator, device: Machine, wanted: str | None = None) -> list[Any]:
     """The intrinsics whose meaning has the operator's arithmetic. `wanted` names a family, a DAG or a shape."""
+    if operator.scales and isinstance(device, Processor):
+        raise InputError(f"only a GPU scales the blocks of a sum, as {operator.name} does; use scaling=row")
     everything, offered = _intrinsics(device)
     fitting = [found for found in everything if _intrinsic_arithmetic(found) == _arithmetic(operator)]
     if stencil_of(contraction_of(operator)) is None:
@@ -113,7 +110,7 @@ def match(operator: Operator, device: Machine, wanted: str | None = None) -> lis
             raise InputError(f"{gap}; use one of the types {types}")
         raise InputError(_gap_of_card(operator, device, fitting, types))
     if wanted is None:
-        return usable
+        return [found for found in usable if not found.is_imitated(device)]
     wanted = wanted.strip().lower()
     chosen = [found for found in usable if wanted in found.names]
     if chosen:

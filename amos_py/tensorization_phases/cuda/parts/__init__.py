@@ -13,8 +13,10 @@ from ._patches import Patches
 from ._pipeline import Pipeline
 from ._producers import Producers
 from ._registers import Registers
+from ._scales import Scales
 from ._split import Split
 from ._store import Store
+from ._streams import Streams
 from ._tail import Tail
 from ._tiling import Tiling
 from ._turns import Turns
@@ -26,6 +28,8 @@ PARTS: tuple[Part, ...] = (
     Patches(),
     Passes(),
     Operands(),
+    Streams(),
+    Scales(),
     Producers(),
     Split(),
     Multicast(),

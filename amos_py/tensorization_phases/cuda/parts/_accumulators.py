@@ -24,10 +24,13 @@ if TYPE_CHECKING:
 class Accumulators:
     """A consumer warp's share of a tile: its sums, and the instructions that feed them."""
 
-    def __init__(self, block: Block) -> None:
+    can_leave_batch = True  # An awaited instruction may still run when the next step begins.
+
+    def __init__(self, block: Block, work: WorkItem) -> None:
         self._block = block
         plan, builder = block.plan, block.builder
         schedule, self._intrinsic = plan.schedule, plan.intrinsic
+        self._multiply = self._intrinsic.multiply_of(is_swapped=bool(schedule.swap))
         m, n, _ = self._intrinsic.shape
         unit_warps = plan.instruction.warps
         warp = block.consumer_warp
@@ -39,9 +42,8 @@ class Accumulators:
         self.warp_row = warp % unit_warps * self.warp_rows
         self.fragment_pairs = self.warp_rows * n // (2 * WARP_THREADS)  # a thread holds its sums in pairs
         self.pairs = schedule.frags_m * schedule.frags_n * self.fragment_pairs
-        self.registers = builder.registers(
-            "sums", plan.accumulator_registers, self._intrinsic.signature.accumulator_type
-        )
+        held_as = "float32" if plan.operator.scales else self._intrinsic.signature.accumulator_type
+        self.registers = builder.registers("sums", plan.accumulator_registers, held_as)
         self._intrinsic.fill.emit(builder, self.registers, plan.accumulator_registers)
 
     def first_register(self, down: Index, across: Index) -> Index:
@@ -58,7 +60,7 @@ class Accumulators:
     def multiply(self, work: WorkItem, stage: Index, step: Index, pending_batches: int = 0) -> None:
         """Add the product of the two tiles in a stage; warps that split k take its instructions in turn."""
         plan, builder = self._block.plan, self._block.builder
-        multiply = self._intrinsic.multiply
+        multiply = self._multiply
         if plan.a.patches:
             self._multiply_patches(work, stage, step)
             multiply.end(builder, pending_batches)
@@ -77,7 +79,7 @@ class Accumulators:
     def _multiply_patches(self, work: WorkItem, stage: Index, step: Index) -> None:
         """Each instruction is a batch of its own, so that the next one's fragments are made while it runs."""
         plan, builder = self._block.plan, self._block.builder
-        multiply, schedule, (m, _, depth) = self._intrinsic.multiply, plan.schedule, self._intrinsic.shape
+        multiply, schedule, (m, _, depth) = self._multiply, plan.schedule, self._intrinsic.shape
         layout, unit_warps = multiply.held_layout, plan.instruction.warps
         assert layout is not None
 
@@ -108,11 +110,13 @@ class Accumulators:
         address = block.builder.let(f"stage_{name}", block.slot(name, stage, step))
         return TileView(getattr(block.plan, name).tile, address, block.lane)
 
-    def _fragments(self, at: int, view: TileView, k: Index) -> Registers:
-        """Load the unit's fragments of the first operand, or of the second."""
+    def _fragments(self, at: int, view: TileView, k: Index, only: range | None = None) -> Registers:
+        """Load the unit's fragments of the first operand, or of the second; or `only` some of them."""
         plan, builder = self._block.plan, self._block.builder
         operand, load = plan.operands[at], self._intrinsic.loads[at]
         row, count = (self.column, plan.schedule.frags_n) if at else (self.row, plan.schedule.frags_m)
+        if only:
+            row, count = row + only.start * self._intrinsic.shape[at], len(only)
         fragments = builder.registers(f"fragment_{load.side}", count * load.registers, load.register_type)
         load.emit(builder, fragments, view, row, k, count)
         if operand.needs_rounding and operand.uses_cp_async:  # cp.async could not round
@@ -121,21 +125,23 @@ class Accumulators:
 
     @contextmanager
     def _products(
-        self, a: Registers, a_registers: int, b: Registers
+        self, a: Registers, a_registers: int, b: Registers, into: tuple[Registers, int] | None = None
     ) -> Iterator[tuple[Handle, Handle, Handle]]:
-        """Loop over the pairs of fragments, and give each pair behind its sums."""
+        """Loop over the pairs of fragments, and give each pair behind its sums.
+
+        `into` are other sums than the unit's own, and how many fragments they have along the rows.
+        """
         builder, schedule = self._block.builder, self._block.plan.schedule
+        sums, frags_m = into or (self.registers, schedule.frags_m)
         with (
-            builder.loop("down", schedule.frags_m) as down,
+            builder.loop("down", frags_m) as down,
             builder.loop("across", schedule.frags_n) as across,
         ):
             yield (
-                self.registers.at(self.first_register(down, across)),
+                sums.at(self.first_register(down, across)),
                 a.at(down * a_registers),
                 b.at(across * self._intrinsic.loads[1].registers),
             )
 
     def finish(self) -> None:
-        self._intrinsic.multiply.finish(
-            self._block.builder, self.registers, self._block.plan.accumulator_registers
-        )
+        self._multiply.finish(self._block.builder, self.registers, self._block.plan.accumulator_registers)

@@ -18,6 +18,7 @@ from ....hw_abstraction import (
 from ....ir import Condition, Expr, Index, all_of, below, select, stored_as
 from ...mapping._access import Access
 from .._block import Block, Chunk, WorkItem, spread
+from .._operand_plan import side_type
 from .._points import ExpressionEmitter, LoopPoint, digits, in_bytes, locate
 from ._patch_reader import first_point, line_start
 
@@ -201,7 +202,11 @@ class RegisterLoader(ThreadLoader):
                     self._point(work, step, chunk, group * together + element) for element in range(together)
                 ]
                 gathered = gather(
-                    block.emitter, operand.expr, operand.access, block.plan.operator.dtype, points
+                    block.emitter,
+                    operand.expr,
+                    operand.access,
+                    side_type(block.plan.operator.dtype, operand.side),
+                    points,
                 )
                 for at, word in enumerate(gathered):
                     builder.store(held, chunk.turn * words + group * len(gathered) + at, word)

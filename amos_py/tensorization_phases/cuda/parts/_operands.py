@@ -20,7 +20,15 @@ from ...mapping._access import Access
 from .._block import WorkItem
 from .._columns import each, least, most, where
 from .._constraints import SpaceBuilder, require
-from .._operand_plan import SWIZZLED, VECTOR_BYTES, OperandPlan, plan_operand, plan_patched_operand
+from .._operand_plan import (
+    SWIZZLED,
+    VECTOR_BYTES,
+    OperandPlan,
+    plan_operand,
+    plan_patched_operand,
+    plan_streamed_operand,
+)
+from ..streams._stream import stream_of
 from ._part import Part
 
 if TYPE_CHECKING:
@@ -166,6 +174,10 @@ def _operands(
 ) -> tuple[OperandPlan, OperandPlan]:
     def planned(at: int, operand: Operand) -> OperandPlan:
         contraction, side = tiled.state.contraction, "ab"[at ^ tiled.swap]
+        pad_bytes = None if row_pad == SWIZZLED else row_pad * operand.bits // 8
+        loading = (producers > 0, has_cp_async, pad_bytes, vector_bytes, sharers[at])
+        if patch and not at and (stream := stream_of(contraction, side)):
+            return plan_streamed_operand(stream, side, tiled.rows, tiled.depth, *loading)
         if patch and not at:
             require(sharers[at] == 1, "only TMA can multicast")
             axes = (tiled.rows, tiled.depth, tiled.state.axes["batch"])
@@ -178,11 +190,7 @@ def _operands(
             operand,
             unit_n if at else unit_m,
             not (inline_b if at ^ tiled.swap else inline_a),
-            producers > 0,
-            has_cp_async,
-            None if row_pad == SWIZZLED else row_pad * operand.bits // 8,
-            vector_bytes,
-            sharers[at],
+            *loading,
         )
 
     a, b = (planned(at, operand) for at, operand in enumerate(instruction.inputs))

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ....hw_abstraction import WARP_THREADS, ElementwiseMemoryAbstraction, load_shared_element, pack_bits
-from ....ir import Affine, Expr, Index, Var, bounds_of, rewrite, select, stored_as
+from ....ir import Affine, Expr, Index, Var, bounds_of, rewrite, select
 from ...mapping._axis import Axis, volume
+from .._operand_plan import side_type
 from .._patch_plan import Patch, moving_loops, reaches_of
 from .._points import LoopPoint, digits, locate
 
@@ -153,7 +154,7 @@ class PatchReader:
             return pack_bits(inside, 32 // len(inside))[0]
         names: dict[Expr, Var] = {patch.load: Var(f"PATCH{at}") for at, patch in enumerate(operand.patches)}
         expr = rewrite(operand.expr, lambda node: names.get(node, node))
-        dtype, values = stored_as(self._block.plan.operator.dtype), []
+        dtype, values = side_type(self._block.plan.operator.dtype, operand.side), []
         for element, k in enumerate(run):
             loaded = {
                 names[patch.load].name: self._value(patch, pieces, element)

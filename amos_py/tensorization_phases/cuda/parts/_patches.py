@@ -10,15 +10,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ....hw_abstraction import MAX_ACCESS_BYTES, WARP_THREADS
-from ....ir import FUNCTIONS, Apply, Cast, loads, stored_as, variables, walk
+from ....ir import FUNCTIONS, Apply, Cast, loads, variables, walk
 from ....space import ParamGenerator
 from ..._caches import analyses
 from ...mapping._access import access_of, is_vector
 from ...mapping._axis import Span, axis_of, volume
 from ...mapping._contraction import Contraction
 from .._columns import each
-from .._operand_plan import OperandPlan
+from .._operand_plan import OperandPlan, side_type
 from .._patch_plan import moving_loops
+from ..streams._stream import Stream, stream_of
 from ._part import LaterKnob, Part
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from .._resources import Resources
 
 _MOST_STEP_BYTES = 640
+_STREAM_STEPS = (512, 1024)  # So many narrow elements make lines as long as those of a plain operand.
 _INSTRUCTION_BYTES = 32  # One instruction takes so many along k.
 _FRAGMENT_REGISTERS = 4
 _MOST_READS = 320  # A thread reads so many elements in a turn of the main loop; more take seconds to compile.
@@ -55,7 +57,8 @@ class Patches(Part):
         only_with("the instruction takes no fragment that threads make", "intrinsic", holders.__contains__)
         only_with("this operand needs no patch", "swap", lambda swap: "ab"[swap] in sides)
         only_with("a patch has its own halo", "halo", lambda halo: not halo)
-        only_with("threads copy a patch", "producers", lambda warps: warps != 1)
+        if not streamed_sides(planner):
+            only_with("threads copy a patch", "producers", lambda warps: warps != 1)
         for swap, side in enumerate("ab"):
             space.rule(
                 "a patch is copied from the operand's own tensors",
@@ -69,7 +72,7 @@ class Patches(Part):
             "only a patch needs a step of this length",
             "tile_k",
             "patch",
-            lambda size, patch: patch or size & size - 1 == 0,
+            lambda size, patch: patch or (size & size - 1 == 0 and size not in _stream_steps(planner)),
         )
 
     def claim(self, plan: Plan, resources: Resources) -> None:
@@ -96,10 +99,17 @@ def patched_sides(planner: Planner) -> str:
     return "".join(side for side in "ab" if _is_awkward(planner.contraction, side))
 
 
+def streamed_sides(planner: Planner) -> dict[str, Stream]:
+    """These of them come as a stream of their stored bytes."""
+    return {
+        side: stream for side in patched_sides(planner) if (stream := stream_of(planner.contraction, side))
+    }
+
+
 def _is_awkward(contraction: Contraction, side: str) -> bool:
     operand = getattr(contraction, side)
     access = access_of(operand, contraction.extents)
-    if access is None or access.tensor.dtype != stored_as(contraction.operator.dtype):
+    if access is None or access.tensor.dtype != side_type(contraction.operator.dtype, side):
         return bool(loads(operand))
     depth = tuple(loop for loop in contraction.classes["k"] if loop.extent > 1)
     length = 8 * MAX_ACCESS_BYTES // access.tensor.bits
@@ -107,7 +117,16 @@ def _is_awkward(contraction: Contraction, side: str) -> bool:
     return is_window and not is_vector(access, axis_of((Span(depth, length),)), length)
 
 
-def whole_window_steps(planner: Planner) -> list[int]:
+def patch_steps(planner: Planner) -> list[int]:
+    """The lengths of a step that only a patch or a stream has a use for."""
+    return [*_whole_window_steps(planner), *_stream_steps(planner)]
+
+
+def _stream_steps(planner: Planner) -> tuple[int, ...]:
+    return _STREAM_STEPS if streamed_sides(planner) else ()
+
+
+def _whole_window_steps(planner: Planner) -> list[int]:
     """Steps along k that end where a window does, so that every step finds its elements in the same places."""
     if not patched_sides(planner):
         return []

@@ -9,7 +9,6 @@ from ....hw_abstraction import Engine, commit, wait
 from ....ir import Condition, Index
 from ....space import CDParamGenerator, ParamGenerator
 from .._constraints import SpaceBuilder, require
-from ._accumulators import Accumulators
 from ._epilogue import prefetch_epilogue
 from ._keep import check_slots
 from ._loaders import AsyncLoader, loaders
@@ -83,7 +82,7 @@ def cooperative(block: Block) -> None:
                     loader.deliver(work, step, step % schedule.stages)
 
         prefetch_epilogue(block, work)
-        sums = Accumulators(block)
+        sums = block.plan.accumulators(block, work)
         if ahead:
             with builder.loop("early_step", ahead, unroll=1 if holders else None) as step:
                 start(step, step < work.steps)

@@ -19,7 +19,6 @@ from ....ir import Condition, Index, all_of, below, equal, select
 from ....space import CDParamGenerator, ParamGenerator, Sum
 from .._columns import where
 from .._operand_plan import SWIZZLED, OperandPlan
-from ._accumulators import Accumulators
 from ._epilogue import prefetch_epilogue
 from ._loaders import AsyncLoader, RegisterLoader, TmaLoader, loaders
 from ._operands import LOADING_VARIABLES, operands_for
@@ -262,14 +261,16 @@ class _Roles:
         instruction = plan.instruction
         # Leaving one batch running keeps the Tensor Cores fed; its stage is released a step later.
         # A batch that reads a patch's fragments would hold their registers meanwhile.
-        lag = int(
-            instruction.completion is Completion.AWAITED and plan.schedule.stages > 1 and not plan.a.patches
+        can_lag = plan.accumulators.can_leave_batch and not plan.a.patches
+        lag = int(instruction.completion is Completion.AWAITED and plan.schedule.stages > 1 and can_lag)
+        is_copied_in_place = any(not each.operand.is_raw for each in self._copiers)
+        is_box_loaded = any(
+            instruction.has_input_in(Place.REGISTERS) or box.operand.is_raw for box in self._boxes
         )
-        is_copied_in_place = any(not each.operand.patches for each in self._copiers)
         prefetch_store(block)
         with work_items(block, plan.crews, block.crew) as work:
             prefetch_epilogue(block, work)
-            sums = Accumulators(block)
+            sums = plan.accumulators(block, work)
             plan.turns.take(block, work)
             with builder.loop("step", work.steps, plan.schedule.unroll) as step:
                 stage, parity = ring.place(work, step)
@@ -279,7 +280,7 @@ class _Roles:
                     builder.call(sync.FENCE_PROXY)
                 sums.multiply(work, stage, step, lag)
                 # TMA could otherwise refill the stage before ldmatrix has read it.
-                if self._boxes and instruction.has_input_in(Place.REGISTERS):
+                if is_box_loaded:
                     builder.call(sync.FENCE_PROXY)
                 if plan.reads_through_registers:
                     builder.call(sync.SYNC_WARP)

@@ -328,7 +328,7 @@ class Staging:
         assert plan.store.tile is not None
         self.shared = plan.store.tile
         self.vector = plan.store.vector
-        self.sum_type = value_type(plan.instruction.accumulator.dtype)
+        self.sum_type = value_type(plan.operator.sum_type)
         self.sum_bytes = 8 if self.sum_type == "float64" else 4
 
     def lay_down(self, sums: Accumulators) -> None:

@@ -17,7 +17,7 @@ from .._columns import each
 from .._operand_plan import SWIZZLED
 from .._resources import Resources, rows_fit_shared
 from ._part import LaterKnob, Part
-from ._patches import whole_window_steps
+from ._patches import patch_steps
 from ._registers import most_moved_registers
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Tiling(Part):
             yield SplitFactorGenerator(f"warps_{axis}", (1, 2, 3, 4, 8))
             yield SplitFactorGenerator(f"frags_{axis}")
         depths = [size * 8 // planner.bits for size in _TILE_K_BYTES]
-        yield SplitFactorGenerator("tile_k", sorted({*depths, *whole_window_steps(planner)}))
+        yield SplitFactorGenerator("tile_k", sorted({*depths, *patch_steps(planner)}))
         yield SplitFactorGenerator("warps_k", (1, 2, 4, 8), has_default=True)
         yield ParamGenerator("halo", (0, 1) if planner.device.has_tma and fuses else (0,), has_default=False)
         yield CDParamGenerator("box", range(1 + _BOXES * fuses))
@@ -88,7 +88,7 @@ class Tiling(Part):
     def demand(self, plan: Any, tally: Any) -> None:
         schedule = plan.schedule
         speed = tally.speed = each(partial(_speed, tally.device), plan.intrinsic)
-        tally.tile_m, tally.tile_n, tally.tile_k = plan.a.rows.size, plan.b.rows.size, plan.a.depth.size
+        tally.tile_m, tally.tile_n, tally.tile_k = plan.a.rows.size, plan.b.rows.size, plan.b.depth.size
         tally.outputs = tally.tile_m * tally.tile_n
         tally.tensor_us = 2 * tally.outputs * tally.tile_k * tally.device.sm_count / speed.tflops / 1e6
         tally.is_outrun, tally.is_dense_instruction = speed.is_outrun, speed.is_dense

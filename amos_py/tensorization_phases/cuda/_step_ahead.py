@@ -1,0 +1,110 @@
+"""Scales and their like, which consumers read from global memory one step before they need them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...hw_abstraction import PREFETCH, ElementwiseMemoryAbstraction
+from ...ir import Expr, Index, Load, Var, below, loads, minimum, rewrite, variables
+from ._block import spread
+from ._points import LoopPoint, in_bytes, locate
+
+if TYPE_CHECKING:
+    from ..mapping._axis import Axis
+    from ._block import Block, WorkItem
+
+_SECTOR_BITS = 256
+
+
+class StepAhead:
+    """It serves one work item, and holds what an expression reads at some places of each step."""
+
+    def __init__(
+        self,
+        block: Block,
+        work: WorkItem,
+        expr: Expr,
+        along: tuple[Axis, Index],
+        rows: Sequence[Index],
+        depths: Sequence[Index],
+    ) -> None:
+        """`along` is the axis of the operand's rows, and the tile's number on it. The places are within the tile."""
+        self._block, self._work, self._along, self._depths = block, work, along, depths
+        builder, summed = block.builder, {loop.name for loop in block.plan.depth.loops}
+        self._names: dict[Any, Var] = {
+            load: Var(f"STEADY{at}") for at, load in enumerate(dict.fromkeys(loads(expr)))
+        }
+        self._moving = [load for load in self._names if variables(load) & summed]
+        self._rows = [work.batch | locate(builder, *along, row) for row in rows]
+        self._bits = {
+            load: builder.registers(
+                "steady", len(rows) * len(depths), "uint64" if load.tensor.bits > 32 else "uint32"
+            )
+            for load in self._names
+        }
+        self._fetch(list(self._names), work.tile_k(0))
+
+    def prefetch(self, group: int) -> None:
+        """Bring all that the item will read as far as the caches. It stays the same along `group` k."""
+        block, builder, depth = self._block, self._block.builder, self._block.plan.depth
+        axis, tile = self._along
+        for load in self._moving if block.plan.steps > 2 else ():
+            steps_apart = max(group * _SECTOR_BITS // load.tensor.bits // depth.size, 1)
+            count = -(-block.plan.steps // steps_apart) + 1
+            with (
+                spread(
+                    builder, block.consumer_thread, block.plan.consumer_threads, axis.size, count, 1
+                ) as chunk,
+                builder.when(chunk.exists),
+            ):
+                step = below(minimum(chunk.piece * steps_apart, self._work.steps - 1), block.plan.steps)
+                point = self._work.batch | locate(builder, axis, tile, below(chunk.line, axis.size))
+                point |= locate(builder, depth, self._work.tile_k(step))
+                with builder.when(point.valid):
+                    offset = in_bytes(self._offset(load, point), load.tensor.bits)
+                    builder.call(PREFETCH, builder.pointer(load.tensor.name), offset)
+
+    def take(self, step: Index) -> list[list[LoopPoint]]:
+        """A point for each depth and row of this step, for `value`. The next step's loads then set off."""
+        builder, work = self._block.builder, self._work
+        points = self._points(work.tile_k(step))
+        for at, point in enumerate(points):
+            loaded = {
+                name.name: builder.let(
+                    "steady",
+                    ElementwiseMemoryAbstraction(load.tensor.dtype).value(builder, self._bits[load][at]),
+                )
+                for load, name in self._names.items()
+            }
+            points[at] = point | LoopPoint(loaded)
+        if self._moving and self._block.plan.steps > 1:
+            self._fetch(
+                self._moving, builder.let("next", minimum(work.tile_k(step) + 1, work.depth_tiles - 1))
+            )
+        return [points[first : first + len(self._rows)] for first in range(0, len(points), len(self._rows))]
+
+    def value(self, expr: Expr, point: LoopPoint) -> Any:
+        return self._block.emitter.value(rewrite(expr, lambda node: self._names.get(node, node)), point)
+
+    def _points(self, tile_k: Index) -> list[LoopPoint]:
+        depths = [locate(self._block.builder, self._block.plan.depth, tile_k, k) for k in self._depths]
+        return [row | depth for depth in depths for row in self._rows]
+
+    def _offset(self, load: Load, point: LoopPoint) -> Index:
+        steps = zip(load.indices, load.tensor.strides, strict=True)
+        return sum(self._block.emitter.value(index, point) * stride for index, stride in steps)
+
+    def _fetch(self, wanted: Sequence[Load], tile_k: Index) -> None:
+        builder = self._block.builder
+        for at, point in enumerate(self._points(tile_k) if wanted else ()):
+            for load in wanted:
+                memory, valid = (
+                    ElementwiseMemoryAbstraction(load.tensor.dtype),
+                    point.valid_for(variables(load)),
+                )
+                builder.store(
+                    self._bits[load],
+                    at,
+                    memory.load_bits(builder, load.tensor.name, self._offset(load, point), valid),
+                )

@@ -1,0 +1,175 @@
+"""Where a patch would hold quantised weights, their bytes come as a stream, by the loaders of a plain operand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ....hw_abstraction import WARP_THREADS, Completion
+from ....ir import Index, Scratch, loads
+from ..._caches import analyses
+from .._columns import each
+from .._operand_plan import OperandPlan
+from ..streams._reader import FRAGMENT_REGISTERS, StreamReader, steady_depth
+from ..streams._reordering import reordering_kernel
+from ..streams._stream import INSTRUCTION_DEPTH, Stream
+from ..streams._widening import Widening
+from ._accumulators import Accumulators
+from ._part import Part
+from ._patches import streamed_sides
+
+if TYPE_CHECKING:
+    from ....ir import BuiltKernel
+    from .._block import Block, WorkItem
+    from .._constraints import SpaceBuilder
+    from .._plan import Plan
+    from .._resources import Resources
+
+_MOST_BATCH = 4  # instructions along k
+_BATCH_SUMS = (
+    256  # With a quarter as many sums, the fragments of a longest batch still leave registers enough.
+)
+_STEADY_INSTRUCTIONS = 5  # A scale's address, its load, and its conversion to a pair take so many.
+
+
+class Streams(Part):
+    def constrain(self, space: SpaceBuilder) -> None:
+        for side, stream in streamed_sides(space.planner).items():
+            _constrain(space, "ab".index(side), stream)
+
+    def plan(self, plan: Plan) -> None:
+        if plan.a.stream:
+            plan.accumulators = _StreamedSums
+            plan.stream_batch = _batch(plan)
+
+    def claim(self, plan: Plan, resources: Resources) -> None:
+        """One batch's fragments are made while the batch before still runs."""
+        if not (stream := plan.a.stream):
+            return
+        depth, batch = plan.depth.size // plan.schedule.warps_k, plan.stream_batch
+        stored = 2 * -(-batch * INSTRUCTION_DEPTH // stream.chunk_elements) * (4 if stream.picks else 1)
+        steady = 4 * len(set(loads(stream.transform))) * depth // steady_depth(stream, depth)
+        fragments = 2 * batch * FRAGMENT_REGISTERS * (plan.instruction.completion is Completion.AWAITED)
+        resources.multiplying_registers += (fragments + stored + steady) * plan.schedule.frags_m
+
+    def demand(self, plan: Any, tally: Any) -> None:
+        """This adds to the counts of patches, which are zero for a stream."""
+        schedule, work = plan.schedule, each(_work, plan.a)
+        pairs = tally.tile_m * schedule.warps_n * tally.tile_k / (2 * WARP_THREADS)
+        tally.patch_reads = tally.patch_reads + pairs * work.reads
+        tally.patch_instructions = tally.patch_instructions + pairs * work.instructions
+        tally.patch_waits = tally.patch_waits / plan.stream_batch
+
+    def summary(self, plan: Plan) -> dict[str, str]:
+        if not (stream := plan.a.stream):
+            return {}
+        order = "reordered" if stream.is_reordered else "as stored"
+        arithmetic = "fp32" if stream.steps is None else "pairs"
+        return {"stream": f"{stream.field.bits} bits, {stream.field.kind}, {order}, in {arithmetic}"}
+
+    def earlier_kernels(self, plan: Plan) -> Iterator[BuiltKernel]:
+        if plan.a.stream and plan.a.stream.is_reordered:
+            yield reordering_kernel(plan.a.stream, plan.launch)
+
+    def scratch(self, plan: Plan) -> Iterator[Scratch]:
+        if plan.a.stream and plan.a.stream.is_reordered:
+            yield Scratch(plan.a.stream.stored.name, plan.a.stream.stored.size_bytes)
+
+
+def _constrain(space: SpaceBuilder, swap: int, stream: Stream) -> None:
+    planner = space.planner
+    summed = {loop.name for loop in planner.contraction.classes["k"] if loop.extent > 1}
+    unit = max(stream.chunk_elements, INSTRUCTION_DEPTH)
+    needs: dict[tuple[str, ...], tuple[str, Any]] = {
+        ("intrinsic",): ("the instruction takes no fragment that threads make", _holders(space).__contains__),
+        ("shape",): ("a stream feeds 16 of k at once", lambda shape: shape.endswith(f"x{INSTRUCTION_DEPTH}")),
+        ("mapping",): ("a stream runs along all of k", lambda name: summed <= set(planner.mappings[name].k)),
+        ("tile_k",): ("a warp takes whole chunks of a stream", lambda size: size % unit == 0),
+        ("tile_k", "warps_k"): (
+            "a warp takes whole chunks of a stream",
+            lambda size, warps: size % (unit * warps) == 0,
+        ),
+    }
+    choices = {knob.name: knob.choices for knob in planner.knobs}
+    is_possible = all(
+        any(map(allows, choices[names[0]])) for names, (_, allows) in needs.items() if len(names) == 1
+    )
+    if stream.is_reordered and is_possible:
+        # Every kernel then takes the same prepared weights, and none a copy that is four times as large.
+        needs |= {
+            ("swap",): ("frozen weights come as a stream", lambda swapped: swapped == swap),
+            ("patch",): ("frozen weights come as a stream", bool),
+            ("merge",): ("frozen weights come as a stream", lambda merge: merge == 1),
+        }
+        for names, (reason, allows) in needs.items():
+            space.rule(reason, names, allows)
+        return
+    for names, (reason, allows) in needs.items():
+        space.rule(
+            reason,
+            ("swap", "patch", *names),
+            lambda swapped, patch, *values, allows=allows: not patch or swapped != swap or allows(*values),
+        )
+
+
+def _holders(space: SpaceBuilder) -> set[str]:
+    return {found.dag.name for found in space.planner.intrinsics.values() if found.multiply.held_layout}
+
+
+def _batch(plan: Plan) -> int:
+    """An awaited instruction is issued so many times between two waits, since a short one cannot hide a wait."""
+    if plan.instruction.completion is not Completion.AWAITED:
+        return 1
+    count = plan.depth.size // plan.schedule.warps_k // INSTRUCTION_DEPTH
+    most = min(_MOST_BATCH, _BATCH_SUMS // plan.accumulator_registers, count // 2)
+    return 1 << max(most, 1).bit_length() - 1
+
+
+class _Work(NamedTuple):
+    reads: float = 0  # A warp reads so often for each of its pairs.
+    instructions: float = 0
+
+
+@analyses
+def _work(operand: OperandPlan) -> _Work:
+    if not (stream := operand.stream):
+        return _Work()
+    chunk_pairs = stream.chunk_elements // 8
+    step_elements = operand.depth.size * 8 // stream.field.bits
+    steady = len(set(loads(stream.transform))) * 8 / steady_depth(stream, step_elements)
+    reads = 1 / chunk_pairs / (1 if stream.picks else 4)
+    return _Work(reads + steady, Widening(stream).instructions() + reads + steady * _STEADY_INSTRUCTIONS)
+
+
+class _StreamedSums(Accumulators):
+    """Warps that split k take a stretch of each step, so that they read whole chunks."""
+
+    def __init__(self, block: Block, work: WorkItem) -> None:
+        super().__init__(block, work)
+        plan = block.plan
+        self._depth = plan.depth.size // plan.schedule.warps_k
+        rows = [
+            self.row + self.warp_row + at * plan.intrinsic.shape[0] for at in range(plan.schedule.frags_m)
+        ]
+        self._reader = StreamReader(block, work, rows, self.slice * self._depth)
+
+    def multiply(self, work: WorkItem, stage: Index, step: Index, pending_batches: int = 0) -> None:
+        plan, builder, reader, multiply = self._block.plan, self._block.builder, self._reader, self._multiply
+        count, batch_depth = plan.schedule.frags_m * FRAGMENT_REGISTERS, plan.stream_batch * INSTRUCTION_DEPTH
+        view = self._view("b", stage, step)
+        reader.begin(self._view("a", stage, step), step)
+        reader.load(0, batch_depth)
+        for first in range(0, self._depth, batch_depth):
+            ks = range(first, min(first + batch_depth, self._depth), INSTRUCTION_DEPTH)
+            fragments = [builder.registers("fragment_a", count, "uint32") for _ in ks]
+            for a, k in zip(fragments, ks, strict=True):
+                reader.emit(a, k)
+            reader.load(ks.stop, batch_depth)
+            others = [self._fragments(1, view, self.slice * self._depth + k) for k in ks]
+            for a in fragments:
+                multiply.settle(builder, a, count)
+            multiply.begin(builder)
+            for a, b in zip(fragments, others, strict=True):
+                with self._products(a, FRAGMENT_REGISTERS, b) as arguments:
+                    multiply.emit_from_registers(builder, *arguments, plan.b.tile.transposed)
+            multiply.end(builder, pending_batches if ks.stop == self._depth else 1)

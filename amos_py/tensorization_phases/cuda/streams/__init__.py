@@ -1,0 +1,1 @@
+"""A quantised operand reaches shared memory as it is stored, and threads widen it into their fragments."""
