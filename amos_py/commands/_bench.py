@@ -124,6 +124,8 @@ def _fill_row(
     ours_us, vendor_us = comparison.ours_us[0], comparison.vendor_us
     row |= {"ours_us": ours_us, "vendor_us": vendor_us, "speedup": _ratio(vendor_us, ours_us)}
     row |= {"vendor_call": comparison.vendor_call, "note": comparison.note}
+    if comparison.peers_us:
+        row["peers_us"] = dict(comparison.peers_us)
     if options.triton:
         row |= {"triton_us": comparison.triton_us, "triton_speedup": _ratio(comparison.triton_us, ours_us)}
     if options.untuned:
@@ -174,6 +176,8 @@ def _describe(row: dict[str, Any]) -> str:
     if row["error"]:
         return f"{name}: failed: {row['error']}"
     vendor = f"vendor {row['vendor_us']:.2f} us, {row['speedup']:.2f}x" if row["speedup"] else row["note"]
+    for peer, peer_us in row.get("peers_us", {}).items():
+        vendor += f", {peer} {peer_us:.2f} us, {peer_us / row['ours_us']:.2f}x"
     effort = f"{row['trials']} trials, {row['failed']} failed, {row['seconds']:.1f} s"
     return f"{name}: {row['ours_us']:.2f} us, {vendor} ({row['intrinsic']}; {effort})"
 

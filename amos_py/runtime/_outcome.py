@@ -29,6 +29,7 @@ class Comparison:
     vendor_call: str  # the fastest PyTorch call
     note: str  # why there is no vendor time, or why to doubt the times
     triton_us: float | None = None  # only when asked for
+    peers_us: dict[str, float] = field(default_factory=dict)  # the best of each kind, where there are several
 
 
 class CandidateError(AmosError):

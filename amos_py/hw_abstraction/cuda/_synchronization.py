@@ -99,6 +99,10 @@ FENCE_PROXY = DeviceFunction(
     "fence_proxy", "", asm("fence.proxy.async.shared::cta;"), lambda warp: warp.fence_proxy()
 )
 
+# A warp whose loads from a stage have all fed an awaited instruction needs no such fence, which would also wait for
+# its loads from global memory. This emits no instruction, and tells the emulator so.
+LOADS_HAVE_BEEN_USED = DeviceFunction("loads_have_been_used", "", "", lambda warp: warp.fence_proxy())
+
 
 def _wait_for_earlier_kernels(warp: Warp) -> int:
     warp.require_converged("griddepcontrol.wait")

@@ -77,7 +77,7 @@ def _whole_call(
                     operand if step.tensor is StepTensor.WIDE_PER_CHANNEL else operand.to(working_type)
                 ]
             result = getattr(torch.ops.aten, f"{step.aten_name}_")(result, *operands, **step.aten_options)
-        return result.to(output_type).contiguous()
+        return (result if kernel.has_own_type else result.to(output_type)).contiguous()
 
     return call
 

@@ -11,10 +11,11 @@ from torch.nn import functional
 
 from ...core import TYPES
 from ...ir import Operator, WorkloadSpec, stored_as
-from ...operators import Values, is_channels_last
+from ...operators import EPILOGUE_STEPS, Values, is_channels_last
 from . import _cublaslt
 
 Run = Callable[..., torch.Tensor]
+_BY_SCALED_MM_ALONE = ("e4m3e5m2", "e5m2e4m3")
 Views = Callable[[torch.Tensor, torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
 
 
@@ -24,6 +25,7 @@ class VendorKernel:
     run: Run  # takes the operands, then the tensors of the steps that it fuses
     fuses: tuple[str, ...] = ()  # the first steps of an epilogue
     library: str = ""  # "cublaslt" or "native" in place of PyTorch's own choice
+    has_own_type: bool = False  # It is not charged for turning its result into the output's type.
 
 
 def torch_dtype(name: str) -> torch.dtype:
@@ -32,6 +34,18 @@ def torch_dtype(name: str) -> torch.dtype:
 
 def kernels(workload: WorkloadSpec, operator: Operator) -> list[VendorKernel]:
     name = workload.kind
+    if any(EPILOGUE_STEPS[step].int8_only for step in workload.epilogue):
+        return []
+    if workload.is_quantised:
+        from ._quantised_kernels import quantised_kernels
+
+        return list(quantised_kernels(workload, operator))
+    if operator.dtype in _BY_SCALED_MM_ALONE and name == "dense":
+        return [
+            each
+            for each in _through(_matrix_views(workload.keys["layout"]), _fp8_products(operator))
+            if not each.fuses
+        ]
     if TYPES[operator.dtype].bits == 8 and not _has_8_bit_kernel(name, workload.keys, operator):
         return []
     found = list(_FAMILIES[name](workload, operator))
@@ -41,6 +55,8 @@ def kernels(workload: WorkloadSpec, operator: Operator) -> list[VendorKernel]:
 
 
 def _has_8_bit_kernel(name: str, keys: Values, operator: Operator) -> bool:
+    if operator.dtype not in ("fp8", "int8", "u8s8"):
+        return False
     if name in ("conv1d", "conv2d", "conv3d"):
         return _is_pointwise(keys) and is_channels_last(keys)
     return name == "dense" or (name == "scan" and operator.dtype == "int8")

@@ -27,6 +27,10 @@ def triton_call(operator: Operator) -> Call | None:
     """It takes our inputs and returns our output. None for an operator that Triton is not asked to do."""
     if operator.workload is None or operator.workload.kind not in _OPERATORS or operator.dtype not in _TYPES:
         return None
+    if operator.workload.is_quantised or any(
+        EPILOGUE_STEPS[step].int8_only for step in operator.workload.epilogue
+    ):
+        return None
     import torch._inductor
 
     known = torch._inductor.list_options()

@@ -69,7 +69,11 @@ class VendorServer:
             zip(theirs, timings[len(programs) :], strict=True), key=lambda pair: pair[1].latency_us
         )
         note = "; ".join(filter(None, (*unsteadiness([*reported, best]), peer_note)))
-        return Comparison(ours_us, best.latency_us, name, note, triton_us)
+        peers_us: dict[str, float] = {}
+        for call_name, timing in zip(theirs, timings[len(programs) :], strict=True):
+            if peer := _peer_of(call_name):
+                peers_us[peer] = min(timing.latency_us, peers_us.get(peer, math.inf))
+        return Comparison(ours_us, best.latency_us, name, note, triton_us, peers_us)
 
     def release_memory(self) -> None:
         if self._torch:
@@ -88,13 +92,23 @@ class VendorServer:
         self._stream = self._torch_stream.cuda_stream
 
 
+def _peer_of(call_name: str) -> str:
+    """A quantised workload has peers of several kinds. A call's name then starts with its kind and a colon."""
+    return call_name.rpartition(":")[0]
+
+
 def _finalists(stopwatch: Stopwatch, replays: dict[str, Callable[[], None]]) -> list[str]:
-    """The calls that may be the fastest. Each is probed in both orders, since a card slows as it heats."""
+    """The calls that may be the fastest of their kind. Each is probed in both orders, since a card slows as it heats."""
     probes_us = dict.fromkeys(replays, math.inf)
     for name in (*replays, *reversed(replays)):
         probes_us[name] = min(probes_us[name], *stopwatch.time_us(replays[name], 2, warm_ups=1))
-    ranked = sorted(replays, key=probes_us.__getitem__)[:_FINALISTS]
-    return [name for name in ranked if probes_us[name] <= _FINALIST_MARGIN * probes_us[ranked[0]]]
+    finalists = []
+    for peer in dict.fromkeys(map(_peer_of, replays)):
+        ranked = sorted((name for name in replays if _peer_of(name) == peer), key=probes_us.__getitem__)[
+            :_FINALISTS
+        ]
+        finalists += [name for name in ranked if probes_us[name] <= _FINALIST_MARGIN * probes_us[ranked[0]]]
+    return finalists
 
 
 class _VendorGraphs:
@@ -151,6 +165,11 @@ class _VendorGraphs:
         run_once = functools.partial(function, *self._input_sets[0])
         # The first calls choose an algorithm and allocate workspaces, which a capture cannot do.
         self._require_agreement(run_once())
+        if (workload := self._bench.operator.workload) and workload.is_quantised:
+            for (
+                tensors
+            ) in self._input_sets:  # Such a call prepares each set of weights when it first sees it.
+                function(*tensors)
         single_run_us = min(self._stopwatch.time_us(run_once, repeats=3))
         self.turns = self.turns or careful_turns(single_run_us, len(self._input_sets))
 

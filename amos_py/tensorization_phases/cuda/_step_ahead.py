@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ...hw_abstraction import PREFETCH, ElementwiseMemoryAbstraction
+from ...hw_abstraction import PREFETCH, ElementwiseMemoryAbstraction, load_global_early
 from ...ir import Expr, Index, Load, Var, below, loads, minimum, rewrite, variables
 from ._block import spread
 from ._points import LoopPoint, in_bytes, locate
@@ -99,12 +99,16 @@ class StepAhead:
         builder = self._block.builder
         for at, point in enumerate(self._points(tile_k) if wanted else ()):
             for load in wanted:
-                memory, valid = (
-                    ElementwiseMemoryAbstraction(load.tensor.dtype),
+                tensor, offset, valid = (
+                    load.tensor,
+                    self._offset(load, point),
                     point.valid_for(variables(load)),
                 )
-                builder.store(
-                    self._bits[load],
-                    at,
-                    memory.load_bits(builder, load.tensor.name, self._offset(load, point), valid),
-                )
+                if 8 <= tensor.bits <= 32:
+                    place = (builder.pointer(tensor.name), in_bytes(offset, tensor.bits), valid)
+                    builder.call(load_global_early(tensor.bits // 8), self._bits[load].at(at), *place)
+                else:
+                    bits = ElementwiseMemoryAbstraction(tensor.dtype).load_bits(
+                        builder, tensor.name, offset, valid
+                    )
+                    builder.store(self._bits[load], at, bits)

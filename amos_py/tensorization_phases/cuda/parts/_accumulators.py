@@ -57,6 +57,9 @@ class Accumulators:
         half = ElementwiseMemoryAbstraction(signature.accumulate)
         return [half.value(self._block.builder, self.registers[number] >> bit) for bit in (0, half.bits)]
 
+    def anticipate(self, step: Index) -> None:
+        """Do what needs no stage. The compiler cannot put it off past the wait that follows."""
+
     def multiply(self, work: WorkItem, stage: Index, step: Index, pending_batches: int = 0) -> None:
         """Add the product of the two tiles in a stage; warps that split k take its instructions in turn."""
         plan, builder = self._block.plan, self._block.builder

@@ -88,6 +88,7 @@ def cooperative(block: Block) -> None:
                 start(step, step < work.steps)
                 land(step, step < work.steps)
         with builder.loop("step", work.steps, schedule.unroll) as step:
+            sums.anticipate(step)
             if not ahead:
                 block.sync_block()
                 start(step, True)

@@ -264,15 +264,13 @@ class _Roles:
         can_lag = plan.accumulators.can_leave_batch and not plan.a.patches
         lag = int(instruction.completion is Completion.AWAITED and plan.schedule.stages > 1 and can_lag)
         is_copied_in_place = any(not each.operand.is_raw for each in self._copiers)
-        is_box_loaded = any(
-            instruction.has_input_in(Place.REGISTERS) or box.operand.is_raw for box in self._boxes
-        )
         prefetch_store(block)
         with work_items(block, plan.crews, block.crew) as work:
             prefetch_epilogue(block, work)
             sums = plan.accumulators(block, work)
             plan.turns.take(block, work)
             with builder.loop("step", work.steps, plan.schedule.unroll) as step:
+                sums.anticipate(step)
                 stage, parity = ring.place(work, step)
                 builder.call(sync.MBARRIER_WAIT, ring.full(stage), parity)
                 # The threads that copied could not wait to fence.
@@ -280,8 +278,10 @@ class _Roles:
                     builder.call(sync.FENCE_PROXY)
                 sums.multiply(work, stage, step, lag)
                 # TMA could otherwise refill the stage before ldmatrix has read it.
-                if is_box_loaded:
+                if self._boxes and instruction.has_input_in(Place.REGISTERS):
                     builder.call(sync.FENCE_PROXY)
+                elif any(box.operand.is_raw for box in self._boxes):
+                    builder.call(sync.LOADS_HAVE_BEEN_USED)
                 if plan.reads_through_registers:
                     builder.call(sync.SYNC_WARP)
                 with builder.when(step >= lag):

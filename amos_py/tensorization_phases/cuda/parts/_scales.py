@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .._resources import Resources
 
 _CORE = 8  # A thread has one row and two columns of each core of sums, which is so high and so wide.
+_FREE_SCALES = 4
 _MOST_BLOCKS = 4  # of one step
 _LOAD_INSTRUCTIONS = 4  # A scale's address and its load take so many.
 
@@ -61,7 +62,9 @@ class Scales(Part):
     def claim(self, plan: Plan, resources: Resources) -> None:
         scaling = plan.scaling
         partial = plan.accumulator_registers // plan.schedule.frags_m * scaling.fragments
-        resources.multiplying_registers += partial + 2 * scaling.blocks * scaling.scales
+        # A thread holds two steps' scales. The base registers have room for a few.
+        held = 2 * scaling.blocks * scaling.scales
+        resources.multiplying_registers += partial + max(held - _FREE_SCALES, 0)
 
     def demand(self, plan: Any, tally: Any) -> None:
         """This work lies between the instructions just as a patch's does, and is counted with that."""
@@ -136,12 +139,14 @@ class _ScaledSums(Accumulators):
         for steady in self._steady:
             steady.prefetch(block_depth(plan.operator))
 
+    def anticipate(self, step: Index) -> None:
+        self._points = [steady.take(step) for steady in self._steady]
+
     def multiply(self, work: WorkItem, stage: Index, step: Index, pending_batches: int = 0) -> None:
         plan = self._block.plan
         views = [self._view(name, stage, step) for name in "ab"]
-        points = [steady.take(step) for steady in self._steady]
         for number, first_k in enumerate(self._depths):
-            scales = [self._held(at, of_side[number]) for at, of_side in enumerate(points)]
+            scales = [self._held(at, of_side[number]) for at, of_side in enumerate(self._points)]
             for first in range(0, plan.schedule.frags_m, plan.scaling.fragments):
                 self._add(self._block_sums(views, first_k, first), first, *scales)
 

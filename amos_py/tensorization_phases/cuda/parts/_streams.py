@@ -153,11 +153,14 @@ class _StreamedSums(Accumulators):
         ]
         self._reader = StreamReader(block, work, rows, self.slice * self._depth)
 
+    def anticipate(self, step: Index) -> None:
+        self._reader.anticipate(step)
+
     def multiply(self, work: WorkItem, stage: Index, step: Index, pending_batches: int = 0) -> None:
         plan, builder, reader, multiply = self._block.plan, self._block.builder, self._reader, self._multiply
         count, batch_depth = plan.schedule.frags_m * FRAGMENT_REGISTERS, plan.stream_batch * INSTRUCTION_DEPTH
         view = self._view("b", stage, step)
-        reader.begin(self._view("a", stage, step), step)
+        reader.begin(self._view("a", stage, step))
         reader.load(0, batch_depth)
         for first in range(0, self._depth, batch_depth):
             ks = range(first, min(first + batch_depth, self._depth), INSTRUCTION_DEPTH)

@@ -47,10 +47,12 @@ class StreamReader:
         tables = {table for pick in self._stream.picks for table in (pick.selectors, pick.lane_shifts)}
         self._own = {table: builder.let("own", self._of_lane(table)) for table in sorted(tables)}
 
-    def begin(self, view: TileView, step: Index) -> None:
-        self._view, self._step = view, step
+    def anticipate(self, step: Index) -> None:
+        self._step, self._points = step, self._steady.take(step)
+
+    def begin(self, view: TileView) -> None:
+        self._view = view
         self._chunks: dict[tuple[int, int], list[Any]] = {}  # The keys are a row of the thread's and a chunk.
-        self._points = self._steady.take(step)
         self._terms: dict[tuple[int, int], list[tuple[Index, Index]]] = {}
 
     def load(self, first_k: int, depth: int) -> None:
