@@ -98,7 +98,7 @@ def _peer_of(call_name: str) -> str:
 
 
 def _finalists(stopwatch: Stopwatch, replays: dict[str, Callable[[], None]]) -> list[str]:
-    """The calls that may be the fastest of their kind. Each is probed in both orders, since a card slows as it heats."""
+    """The calls that may be the fastest of their kind. Each is probed in both orders, as a card slows when hot."""
     probes_us = dict.fromkeys(replays, math.inf)
     for name in (*replays, *reversed(replays)):
         probes_us[name] = min(probes_us[name], *stopwatch.time_us(replays[name], 2, warm_ups=1))

@@ -10,6 +10,7 @@ from ....ir import Condition, Index, equal
 from ....space import ParamGenerator
 from .._points import digits
 from .._resources import rows_fit_shared
+from ..streams._stream import stream_of
 from ._multicast import MULTICASTS
 from ._operands import OperandStream
 from ._order import TileOrder
@@ -66,7 +67,10 @@ def check_slots(space: SpaceBuilder, reason: str, *stages_knob: str) -> None:
     device, bits = space.planner.device, space.planner.bits
 
     def fit(tiled: TiledLoops, patch: int, keep: str, stages: int = 1) -> bool:
-        rows = (1 - patch) * tiled.rows.size * (tiled.depth.tiles if keep == "a" else stages)
+        rows = tiled.rows.size * (tiled.depth.tiles if keep == "a" else stages)
+        if patch:  # A patch's size is not known yet.
+            stream = stream_of(tiled.state.contraction, "ab"[tiled.swap])
+            rows = rows * stream.field.bits // bits if stream else 0
         rows += tiled.columns.size * (tiled.depth.tiles if keep == "b" else stages)
         return rows_fit_shared(device, rows, tiled.depth.spans[-1].box, bits)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from ....hw_abstraction import WARP_THREADS, Device, register_limit, sync
+from ....hw_abstraction import WARP_THREADS, Completion, Device, Instruction, register_limit, sync
 from ....space import ParamGenerator
 from .._constraints import SpaceBuilder, require
 from .._resources import Resources
@@ -80,7 +80,17 @@ class RegisterShares(NamedTuple):
             block.builder.call(sync.set_registers(self.taken, grows=True))
 
 
-def most_moved_registers(device: Device, consumer_warps: int) -> int:
+def may_hold(
+    device: Device, instruction: Instruction, count: int, warps: int, registers: str = "moved"
+) -> bool:
+    """Whether so many consumer warps can have `count` registers each for multiplying, in the best case."""
+    needed, least_producers = Resources(count), instruction.completion is Completion.AWAITED
+    if registers == "moved" and needed.registers <= _most_moved_registers(device, warps):
+        return True
+    return needed.fits_registers(device, (warps + least_producers) * WARP_THREADS)
+
+
+def _most_moved_registers(device: Device, consumer_warps: int) -> int:
     """No consumer among so many can get more registers from its producers than this."""
     if not device.has_tma or consumer_warps % _GROUP_WARPS:
         return 0

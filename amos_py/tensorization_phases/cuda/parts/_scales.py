@@ -7,20 +7,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ....hw_abstraction import Completion
 from ....ir import Expr, Index, Operator, loads, steady_run, variables
+from ..._caches import analyses
 from ...mapping._axis import Axis
 from .._step_ahead import StepAhead
 from ._accumulators import Accumulators
 from ._part import Part
+from ._registers import may_hold
 
 if TYPE_CHECKING:
+    from ....hw_abstraction import Intrinsic
     from ....ir import Registers
     from .._block import Block, WorkItem
     from .._constraints import SpaceBuilder
     from .._plan import Plan
+    from .._planner import TiledLoops
     from .._resources import Resources
 
 _CORE = 8  # A thread has one row and two columns of each core of sums, which is so high and so wide.
-_FREE_SCALES = 4
+_FREE_SCALES = 4  # The registers that every thread is taken to need have room for so many.
 _MOST_BLOCKS = 4  # of one step
 _LOAD_INSTRUCTIONS = 4  # A scale's address and its load take so many.
 
@@ -34,6 +38,7 @@ class Scaling(NamedTuple):
     shared_columns: int = 0  # So many neighbours have one scale; or none, if each is taken to have its own.
     scales: int = 0  # It holds so many for each block.
     instructions: int = 0
+    registers: int = 0  # They hold a block's sums, and the scales of two steps.
 
 
 class Scales(Part):
@@ -55,16 +60,25 @@ class Scales(Part):
             lambda step, size: math.gcd(block, size) % step == 0,
         )
 
+        def fits(tiled: TiledLoops, name: str, shape: str, frags_m: int, frags_n: int, *others: Any) -> bool:
+            intrinsic = planner.intrinsics.get((name, shape))
+            if intrinsic is None or name not in known:
+                return False
+            needed = frags_m * frags_n * intrinsic.accumulator_registers
+            needed += _scaling(tiled, intrinsic, frags_m, frags_n).registers
+            return may_hold(planner.device, intrinsic.instruction, needed, *others)
+
+        for more in ((), ("registers",)):
+            names = ("intrinsic", "shape", "frags_m", "frags_n", "consumers", *more)
+            space.on_tile("two sets of sums do not fit the registers", names, fits, is_limit=True)
+
     def plan(self, plan: Plan) -> None:
         if plan.operator.scales:
-            plan.accumulators, plan.scaling = _ScaledSums, _scaling(plan)
+            plan.accumulators = _ScaledSums
+            plan.scaling = _scaling(plan.tiled, plan.intrinsic, plan.schedule.frags_m, plan.schedule.frags_n)
 
     def claim(self, plan: Plan, resources: Resources) -> None:
-        scaling = plan.scaling
-        partial = plan.accumulator_registers // plan.schedule.frags_m * scaling.fragments
-        # A thread holds two steps' scales. The base registers have room for a few.
-        held = 2 * scaling.blocks * scaling.scales
-        resources.multiplying_registers += partial + max(held - _FREE_SCALES, 0)
+        resources.multiplying_registers += plan.scaling.registers
 
     def demand(self, plan: Any, tally: Any) -> None:
         """This work lies between the instructions just as a patch's does, and is counted with that."""
@@ -82,9 +96,10 @@ def block_depth(operator: Operator) -> int:
     return math.gcd(*(steady_run(scale, operator.reduce[0].name) for scale in operator.scales))
 
 
-def _scales(plan: Plan) -> tuple[Expr, Expr]:
+def _scales(tiled: TiledLoops) -> tuple[Expr, Expr]:
     """Those of the tile's rows, and of its columns."""
-    return plan.operator.scales[plan.tiled.swap], plan.operator.scales[1 - plan.tiled.swap]
+    scales = tiled.state.contraction.operator.scales
+    return scales[tiled.swap], scales[1 - tiled.swap]
 
 
 def _shared_columns(scale: Expr, columns: Axis, unit_columns: int) -> int:
@@ -95,19 +110,31 @@ def _shared_columns(scale: Expr, columns: Axis, unit_columns: int) -> int:
     return 0 if shared % _CORE else shared
 
 
-def _scaling(plan: Plan) -> Scaling:
-    schedule, (m, n, _), (of_rows, of_columns) = plan.schedule, plan.intrinsic.shape, _scales(plan)
-    blocks = plan.depth.size // math.gcd(block_depth(plan.operator), plan.depth.size)
-    is_awaited = plan.instruction.completion is Completion.AWAITED
-    fragments = 1 if is_awaited else schedule.frags_m
-    shared = _shared_columns(of_columns, plan.columns, n * schedule.frags_n)
-    rows = schedule.frags_m * m // plan.instruction.warps // _CORE
-    columns = n * schedule.frags_n // (shared or _CORE // 2)
+@analyses
+def _scaling(tiled: TiledLoops, intrinsic: Intrinsic, frags_m: int, frags_n: int) -> Scaling:
+    operator, (m, n, _), (of_rows, of_columns) = (
+        tiled.state.contraction.operator,
+        intrinsic.shape,
+        _scales(tiled),
+    )
+    blocks = tiled.depth.size // math.gcd(block_depth(operator), tiled.depth.size)
+    is_awaited = intrinsic.instruction.completion is Completion.AWAITED
+    fragments = 1 if is_awaited else frags_m
+    shared = _shared_columns(of_columns, tiled.columns, n * frags_n)
+    rows, columns = frags_m * m // intrinsic.instruction.warps // _CORE, n * frags_n // (shared or _CORE // 2)
     scales = rows * len(loads(of_rows)) + columns * len(loads(of_columns))
     # Each sum is multiplied and added. It may have to be cleared, converted, and given a factor of its own.
-    each_sum = 1 + (not is_awaited) + (plan.operator.accumulate == "int32") + (not shared)
-    instructions = blocks * (each_sum * plan.accumulator_registers + _LOAD_INSTRUCTIONS * scales)
-    return Scaling(blocks, blocks * schedule.frags_m * is_awaited, fragments, shared, scales, instructions)
+    each_sum = 1 + (not is_awaited) + (operator.accumulate == "int32") + (not shared)
+    row_sums = frags_n * intrinsic.accumulator_registers
+    return Scaling(
+        blocks=blocks,
+        rounds=blocks * frags_m * is_awaited,
+        fragments=fragments,
+        shared_columns=shared,
+        scales=scales,
+        instructions=blocks * (each_sum * frags_m * row_sums + _LOAD_INSTRUCTIONS * scales),
+        registers=fragments * row_sums + max(2 * blocks * scales - _FREE_SCALES, 0),
+    )
 
 
 class _ScaledSums(Accumulators):
@@ -134,7 +161,7 @@ class _ScaledSums(Accumulators):
         )
         self._steady = [
             StepAhead(block, work, scale, *side, self._depths)
-            for scale, side in zip(_scales(plan), sides, strict=True)
+            for scale, side in zip(_scales(plan.tiled), sides, strict=True)
         ]
         for steady in self._steady:
             steady.prefetch(block_depth(plan.operator))
@@ -154,7 +181,7 @@ class _ScaledSums(Accumulators):
         """No instruction writes the sums."""
 
     def _held(self, side: int, points: list[Any]) -> Registers:
-        builder, scale = self._block.builder, _scales(self._block.plan)[side]
+        builder, scale = self._block.builder, _scales(self._block.plan.tiled)[side]
         held = builder.registers("scales", len(points), "float32")
         for at, point in enumerate(points):
             builder.store(held, at, self._steady[side].value(scale, point))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ....hw_abstraction import WARP_THREADS, Completion
-from ....ir import Index, Scratch, loads
+from ....hw_abstraction import WARP_THREADS, Completion, Instruction
+from ....ir import Index, Scratch
 from ..._caches import analyses
 from .._columns import each
 from .._operand_plan import OperandPlan
@@ -17,6 +17,7 @@ from ..streams._widening import Widening
 from ._accumulators import Accumulators
 from ._part import Part
 from ._patches import streamed_sides
+from ._registers import may_hold
 
 if TYPE_CHECKING:
     from ....ir import BuiltKernel
@@ -40,17 +41,12 @@ class Streams(Part):
     def plan(self, plan: Plan) -> None:
         if plan.a.stream:
             plan.accumulators = _StreamedSums
-            plan.stream_batch = _batch(plan)
+            plan.stream_batch = _batch(plan.instruction, plan.accumulator_registers, _depth(plan))
 
     def claim(self, plan: Plan, resources: Resources) -> None:
-        """One batch's fragments are made while the batch before still runs."""
-        if not (stream := plan.a.stream):
-            return
-        depth, batch = plan.depth.size // plan.schedule.warps_k, plan.stream_batch
-        stored = 2 * -(-batch * INSTRUCTION_DEPTH // stream.chunk_elements) * (4 if stream.picks else 1)
-        steady = 4 * len(set(loads(stream.transform))) * depth // steady_depth(stream, depth)
-        fragments = 2 * batch * FRAGMENT_REGISTERS * (plan.instruction.completion is Completion.AWAITED)
-        resources.multiplying_registers += (fragments + stored + steady) * plan.schedule.frags_m
+        if stream := plan.a.stream:
+            each_fragment = _registers(stream, plan.instruction, plan.accumulator_registers, _depth(plan))
+            resources.multiplying_registers += each_fragment * plan.schedule.frags_m
 
     def demand(self, plan: Any, tally: Any) -> None:
         """This adds to the counts of patches, which are zero for a stream."""
@@ -80,6 +76,17 @@ def _constrain(space: SpaceBuilder, swap: int, stream: Stream) -> None:
     planner = space.planner
     summed = {loop.name for loop in planner.contraction.classes["k"] if loop.extent > 1}
     unit = max(stream.chunk_elements, INSTRUCTION_DEPTH)
+
+    def fits(
+        name: str, shape: str, frags_m: int, frags_n: int, tile_k: int, warps_k: int, *others: Any
+    ) -> bool:
+        if (intrinsic := planner.intrinsics.get((name, shape))) is None or tile_k < warps_k:
+            return False
+        sums = frags_m * frags_n * intrinsic.accumulator_registers
+        needed = sums + frags_m * _registers(stream, intrinsic.instruction, sums, tile_k // warps_k)
+        return may_hold(planner.device, intrinsic.instruction, needed, *others)
+
+    sizes = ("intrinsic", "shape", "frags_m", "frags_n", "tile_k", "warps_k", "consumers")
     needs: dict[tuple[str, ...], tuple[str, Any]] = {
         ("intrinsic",): ("the instruction takes no fragment that threads make", _holders(space).__contains__),
         ("shape",): ("a stream feeds 16 of k at once", lambda shape: shape.endswith(f"x{INSTRUCTION_DEPTH}")),
@@ -89,6 +96,8 @@ def _constrain(space: SpaceBuilder, swap: int, stream: Stream) -> None:
             "a warp takes whole chunks of a stream",
             lambda size, warps: size % (unit * warps) == 0,
         ),
+        sizes: ("a stream's fragments do not fit the registers", fits),
+        (*sizes, "registers"): ("a stream's fragments do not fit the registers", fits),
     }
     choices = {knob.name: knob.choices for knob in planner.knobs}
     is_possible = all(
@@ -116,13 +125,25 @@ def _holders(space: SpaceBuilder) -> set[str]:
     return {found.dag.name for found in space.planner.intrinsics.values() if found.multiply.held_layout}
 
 
-def _batch(plan: Plan) -> int:
+def _depth(plan: Plan) -> int:
+    """A warp has so much of each step's k."""
+    return plan.depth.size // plan.schedule.warps_k
+
+
+def _batch(instruction: Instruction, sums: int, depth: int) -> int:
     """An awaited instruction is issued so many times between two waits, since a short one cannot hide a wait."""
-    if plan.instruction.completion is not Completion.AWAITED:
+    if instruction.completion is not Completion.AWAITED:
         return 1
-    count = plan.depth.size // plan.schedule.warps_k // INSTRUCTION_DEPTH
-    most = min(_MOST_BATCH, _BATCH_SUMS // plan.accumulator_registers, count // 2)
+    most = min(_MOST_BATCH, _BATCH_SUMS // sums, depth // INSTRUCTION_DEPTH // 2)
     return 1 << max(most, 1).bit_length() - 1
+
+
+def _registers(stream: Stream, instruction: Instruction, sums: int, depth: int) -> int:
+    """A thread needs so many for each fragment, as one batch's are made while the batch before still runs."""
+    batch = _batch(instruction, sums, depth)
+    stored = 2 * -(-batch * INSTRUCTION_DEPTH // stream.chunk_elements) * (4 if stream.picks else 1)
+    steady = 4 * stream.steady_loads * depth // steady_depth(stream, depth)
+    return stored + steady + 2 * batch * FRAGMENT_REGISTERS * (instruction.completion is Completion.AWAITED)
 
 
 class _Work(NamedTuple):
@@ -136,7 +157,7 @@ def _work(operand: OperandPlan) -> _Work:
         return _Work()
     chunk_pairs = stream.chunk_elements // 8
     step_elements = operand.depth.size * 8 // stream.field.bits
-    steady = len(set(loads(stream.transform))) * 8 / steady_depth(stream, step_elements)
+    steady = stream.steady_loads * 8 / steady_depth(stream, step_elements)
     reads = 1 / chunk_pairs / (1 if stream.picks else 4)
     return _Work(reads + steady, Widening(stream).instructions() + reads + steady * _STEADY_INSTRUCTIONS)
 
@@ -147,7 +168,7 @@ class _StreamedSums(Accumulators):
     def __init__(self, block: Block, work: WorkItem) -> None:
         super().__init__(block, work)
         plan = block.plan
-        self._depth = plan.depth.size // plan.schedule.warps_k
+        self._depth = _depth(plan)
         rows = [
             self.row + self.warp_row + at * plan.intrinsic.shape[0] for at in range(plan.schedule.frags_m)
         ]

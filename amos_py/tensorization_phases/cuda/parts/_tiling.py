@@ -18,7 +18,7 @@ from .._operand_plan import SWIZZLED
 from .._resources import Resources, rows_fit_shared
 from ._part import LaterKnob, Part
 from ._patches import patch_steps
-from ._registers import most_moved_registers
+from ._registers import may_hold
 
 if TYPE_CHECKING:
     from ....hw_abstraction import Device, Intrinsic
@@ -136,11 +136,8 @@ def _check_instruction(space: SpaceBuilder) -> None:
 
     def sums_fit(name: str, shape: str, fragments: int, warps: int, registers: str = "moved") -> bool:
         intrinsic = planner.intrinsics.get((name, shape))
-        least_producers = instructions[name].completion is Completion.AWAITED
-        sums = Resources(_sum_registers(intrinsic, fragments) if intrinsic else 0)
-        if registers == "moved" and sums.registers <= most_moved_registers(planner.device, warps):
-            return True
-        return sums.fits_registers(planner.device, (warps + least_producers) * WARP_THREADS)
+        count = _sum_registers(intrinsic, fragments) if intrinsic else 0
+        return may_hold(planner.device, instructions[name], count, warps, registers)
 
     space.one_of("the DAG has no such shape", ("intrinsic", "shape"), planner.intrinsics)
     space.one_of(

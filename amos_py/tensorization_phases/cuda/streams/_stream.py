@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -51,6 +52,10 @@ class Stream:
     @property
     def chunk_elements(self) -> int:
         return len(self.field.order)
+
+    @cached_property
+    def steady_loads(self) -> int:
+        return len(set(loads(self.transform)))
 
 
 @analyses
