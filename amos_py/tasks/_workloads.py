@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from ..core import DEFAULT_DTYPE, InputError, printable, say
+from ..core import DEFAULT_DTYPE, TYPES, InputError, printable, say
 from ..hw_abstraction import Machine
 from ..importers import Case, Network, built_in_name, case_of, read_network
+from ..ir import loads
 from ..operators import Operator, check_workload, from_te, is_user_workload, parse_workload, user_operator
 from ..tensorization_phases import Target, list_mappings, make_target
 from ._options import FilePath, Narrowing
@@ -161,6 +162,22 @@ def operator_warnings(operator: Operator) -> list[str]:
         "of the arithmetic, and runs without Tensor Cores; tune it as an operator of its own"
         for earlier in operator.earlier
         if earlier.is_contraction
+    ] + _widening_warnings(operator)
+
+
+def _widening_warnings(operator: Operator) -> list[str]:
+    """Each operand is taken to be as wide as its largest tensor."""
+    read = [[load.tensor for load in loads(side)] for side in (operator.a, operator.b)]
+    stored = [max(tensors, key=lambda tensor: tensor.size) for tensors in read if tensors]
+    bits = TYPES[operator.dtype].bits
+    if len(stored) < 2 or operator.dtype in ("fp32", "fp64") or any(tensor.bits >= bits for tensor in stored):
+        return []
+    mend = "cast each operand to the narrower type"
+    if all(tensor.bits == 8 for tensor in stored):
+        mend = "for 8 bits, apply scales after the sum, or keep each the same for 32 terms of it"
+    return [
+        f"{' and '.join(f'{tensor.name} is {tensor.dtype}' for tensor in stored)}, "
+        f"but their product runs on the slower {operator.dtype} instructions; {mend}"
     ]
 
 

@@ -1,0 +1,119 @@
+"""Products with 8 bits on both sides: their types, their scales, and their int8 output."""
+
+import random
+from dataclasses import replace
+
+import ml_dtypes
+import numpy as np
+import pytest
+from plans import H100, TWO_SMS, generator_for, plainest_plan, quick_plan
+from tvm import te
+
+from amos_py import InputError
+from amos_py.hw_abstraction._devices import MODELS
+from amos_py.ir import MIXED_TYPES, random_array
+from amos_py.operators import from_te, parse_workload
+from amos_py.runtime._emulator import emulate, verify
+from amos_py.tasks import operator_warnings
+from amos_py.tensorization_phases import CUDAScheduleGenerator
+
+BLOCKS = "dense:m=70,n=200,k=400,scaling=block"
+WGMMA = {"shape": "64x32x32", "tile_k": 128, "stages": 2}
+
+
+def product(a_type, w_type, weight=lambda value, j, r: value):
+    a, w, r = te.placeholder((64, 256), a_type, "a"), te.placeholder((16, 256), w_type, "w"), te.reduce_axis((0, 256))
+    return from_te(
+        te.compute(
+            (64, 16), lambda i, j: te.sum(a[i, r].astype("float32") * weight(w[j, r].astype("float32"), j, r), axis=r)
+        )
+    )
+
+
+def scaled_by(block):
+    scales = te.placeholder((16, 256 // block), "float32", "scales")
+    return lambda value, j, r: value * scales[j, r // block]
+
+
+@pytest.mark.parametrize("device", [H100, MODELS["rtx4090"]], ids=lambda device: device.name)
+@pytest.mark.parametrize("swap", [0, 1])
+@pytest.mark.parametrize("dtype", MIXED_TYPES)
+def test_operands_of_two_types_keep_them_when_they_change_places(dtype, swap, device):
+    assert verify(plainest_plan("dense:m=20,n=24,k=96,layout=nn", dtype, device, swap=swap)) is None
+
+
+def test_hopper_takes_its_imitation_of_the_small_fp8_instruction_only_on_request():
+    operator = parse_workload("dense:m=16,n=8,k=64", "fp8")
+    offered = [CUDAScheduleGenerator(operator, H100, wanted).space.knobs[0].choices for wanted in (None, "mma")]
+    assert list(map(list, offered)) == [["wgmma_fp8_fp32"], ["mma_fp8_fp32"]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "knobs"),
+    [
+        ("fp8", {**WGMMA, "frags_m": 2}),
+        ("fp8", {**WGMMA, "swap": 1, "tile_k": 256, "warps_k": 2}),
+        ("fp8", {**WGMMA, "shape": "64x96x32", "tile_k": 64, "split_k": 3}),
+        ("e5m2e4m3", {**WGMMA, "swap": 1, "device": TWO_SMS, "crews": 2}),
+        ("int8", {**WGMMA, "store": "tma"}),
+        ("u8s8", {"device": MODELS["a100"], "shape": "16x8x32", "frags_m": 2, "frags_n": 3, "warps_n": 2}),
+    ],
+)
+def test_blocks_are_scaled_on_the_8_bit_instruction(dtype, knobs):
+    plan = plainest_plan(BLOCKS, dtype, **knobs)
+    assert plan.intrinsic.dag.dtype == dtype and plan.parts()["scales"] == "by blocks"
+    assert verify(plan) is None
+
+
+@pytest.mark.parametrize("scaling", ["row", "block"])
+def test_scales_mean_what_the_manual_says(scaling):
+    plan = plainest_plan(f"dense:m=5,n=130,k=160,scaling={scaling}", "int8", out_dtype="fp32", **WGMMA)
+    rng = np.random.default_rng(0)
+    a, w, of_a, of_w = inputs = [random_array(tensor, rng) for tensor in plan.operator.inputs]
+    if scaling == "row":
+        of_a, of_w = of_a[:, None], of_w[:, None]
+    else:
+        of_a, of_w = of_a.repeat(128, 1)[:, :160], np.kron(of_w, np.ones((128, 128)))[:130, :160]
+    assert np.allclose(emulate(plan, inputs), (a * of_a.astype(float)) @ (w * of_w).T, rtol=1e-5, atol=0.1)
+    assert [each.name for each in replace(plan.operator, is_frozen=True).frozen_inputs] == ["w", "w_scales"]
+
+
+def test_a_users_block_scales_leave_the_operands_in_8_bits():
+    operator = product("float8_e4m3fn", "float8_e4m3fn", scaled_by(64))
+    assert operator.dtype == "fp8" and not operator_warnings(operator)
+    assert verify(quick_plan(generator_for(operator), random.Random(0))) is None
+
+
+def test_a_product_that_falls_back_to_a_wider_instruction_says_so():
+    (warning,) = operator_warnings(product("float8_e4m3fn", "float8_e4m3fn", scaled_by(16)))
+    assert "a is fp8 and w is fp8, but their product runs on the slower tf32" in warning
+    assert not operator_warnings(product("float16", "int8"))
+
+
+def test_requantising_rounds_to_even_and_saturates():
+    plan = plainest_plan("dense:m=1,n=6,k=1,epilogue=requantise", "int8", out_dtype="int8")
+    w, scales = np.array([[5], [7], [-5], [100], [-100], [29]], np.int8), np.float32([0.5, 0.5, 0.5, 2, 2, 0.1])
+    assert emulate(plan, [np.ones((1, 1), np.int8), w, scales]).tolist() == [[2, 4, -2, 127, -128, 3]]
+
+
+def test_e5m2_keeps_its_range():
+    a = np.full((1, 32), 4096, ml_dtypes.float8_e5m2)
+    assert emulate(plainest_plan("dense:m=1,n=1,k=32", "e5m2", out_dtype="fp32"), [a, a]).item() == 32 * 4096**2
+
+
+@pytest.mark.parametrize(
+    ("keys", "types", "message"),
+    [
+        ("zeros=1", ("fp16",), "add weights="),
+        ("weights=int4,scaling=row", ("fp16",), "keep one"),
+        ("weights=int4,layout=nn", ("fp16",), "leave layout out"),
+        ("weights=int4", ("int8",), "use dtype fp16 or bf16"),
+        ("scaling=block", ("fp16",), "use dtype fp8 or int8"),
+        ("scaling=row", ("int8", None, "int32"), "use a float out_dtype"),
+        ("epilogue=requantise", ("int8",), "out_dtype int8"),
+        ("epilogue=requantise+relu", ("int8", None, "int8"), "put it last"),
+    ],
+)
+def test_keys_that_do_not_go_together_are_explained(keys, types, message):
+    with pytest.raises(InputError, match=message):
+        parse_workload(f"dense:m=8,n=8,k=128,{keys}", *types)
