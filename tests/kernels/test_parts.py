@@ -166,6 +166,16 @@ CASES = {
         {"store": "staged-transposed"},
     ),
     "residual in pairs": (DENSE + ",epilogue=scale+residual", {**WGMMA, "store": "tma"}, {"store": "tma"}),
+    "multicast shares that start inside a swizzle's atom": (
+        "dense:m=250,n=140,k=104",
+        {**WGMMA, "shape": "64x72x16", "multicast": "ab2"},
+        {"multicast": "ab2"},
+    ),
+    "multicast shares of two lines": (
+        "dense:m=250,n=8,k=136",
+        {**WGMMA, "shape": "64x8x16", "tile_k": 64, "multicast": "b4"},
+        {"multicast": "b4"},
+    ),
     "multicast both ways": (GRID, {**WGMMA, "multicast": "ab2"}, {"multicast": "ab2"}),
     "a patch of three channels": (
         FIRST_LAYER,

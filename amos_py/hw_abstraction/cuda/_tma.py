@@ -13,7 +13,7 @@ MAX_BOX = 256
 MAX_ELEMENT_STRIDE = 8
 ALIGNMENT_BYTES = 16  # strides are multiples of this, as is a box's start along the innermost axis
 IM2COL_CORNER_BITS = {3: 16, 4: 8, 5: 5}  # a key is a rank; the offsets have as many bits
-_SHARED_ALIGNMENT_BYTES = 128
+SHARED_ALIGNMENT_BYTES = 128
 
 PREFETCH_MAP = DeviceFunction(
     "prefetch_map",
@@ -78,7 +78,7 @@ def _shared_chunks(warp: Warp, tensor_map: TensorMap, address: Lanes, elements: 
     if warp.mask.sum() != 1:
         warp.fail("several threads issue the same TMA copy")
     first = warp.uniform(address)
-    if first % _SHARED_ALIGNMENT_BYTES:
+    if first % SHARED_ALIGNMENT_BYTES:
         warp.fail(f"misaligned TMA tile at shared address {first}")
     return swizzled(first + np.arange(0, elements * tensor_map.element_bytes, 16), tensor_map.swizzle_bytes)
 

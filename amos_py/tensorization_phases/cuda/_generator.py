@@ -43,11 +43,10 @@ class CUDAScheduleGenerator(ScheduleGenerator):
         self._costs, self._lacking = COSTS, knobs_after(version)
         if version == _FIRST_DATED_VERSION:
             self._costs, self.feature_names = COSTS_OF_VERSION_2, ("predicted_us", *DEMAND_NAMES_OF_VERSION_2)
-            mappings = [
-                mapping for mapping in mappings if len(mapping.lanes) < 2
-            ]  # It had no strips of groups.
+            # It had no strips of groups.
+            mappings = [mapping for mapping in mappings if len(mapping.lanes) < 2]
         self.mappings = [mapping.name for mapping in mappings]
-        self._planners = planners = _planners(operator, device, intrinsics, mappings, allowed, self._lacking)
+        self._planners = planners = _planners(operator, device, intrinsics, mappings, allowed, version)
         if len(planners) == 1:
             self.space = planners[0].space(narrowed(planners[0].knobs, fixed))
         else:
@@ -128,13 +127,13 @@ def _planners(
     intrinsics: Sequence[Intrinsic],
     mappings: Sequence[VirtualMapping],
     pairs: Sequence[tuple[str, ...]],
-    lacking: Mapping[str, Value],
+    version: int,
 ) -> list[Planner | StripPlanner]:
     """A matrix instruction makes kernels of tiles, and a lane-wise one kernels of strips."""
     planners: list[Planner | StripPlanner] = []
     if on_tiles := [mapping for mapping in mappings if not mapping.lanes]:
         matrices = [found for found in intrinsics if not is_lane_wise(found)]
-        planners.append(Planner(operator, device, matrices, on_tiles, pairs, lacking))
+        planners.append(Planner(operator, device, matrices, on_tiles, pairs, version))
     for mapping in mappings:
         if mapping.lanes and (stencil := stencil_of(contraction_of(operator))):
             wise = [

@@ -13,6 +13,7 @@ from ...hw_abstraction import (
     Place,
     SharedLayout,
     SharedTile,
+    tma,
 )
 from ...ir import Expr, stored_as
 from .._caches import analyses
@@ -230,10 +231,13 @@ def _tma(
         and (box := halo_box(access, across, Piece(down, down.size, strict=False)))
     ):
         return "halo", box, down.size
+    # TMA swizzles by the shared address, so a block's share of a tile may start inside an atom.
+    width_bytes = across.length * access.tensor.bits // 8
+    step_lines = ATOM_LINES if sharers == 1 else tma.SHARED_ALIGNMENT_BYTES // width_bytes
     fewest = -(-down.size // (MAX_BOX * sharers))
     for copies in (fewest, 2 * fewest, 4 * fewest):
         lines, left = divmod(down.size, copies * sharers)
-        if left or lines % ATOM_LINES:
+        if left or lines % step_lines:
             continue
         piece = Piece(down, lines, strict=transposed)
         if box := tiled_box(access, across, piece):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...core import TYPES
 from ...hw_abstraction import ATOM_LINES, Device, Intrinsic, blocks_per_sm
 from ...ir import Operator
-from ...space import Config, ParamGenerator, Space, Value
+from ...space import Config, ParamGenerator, Space
 from .._caches import Caches
 from ..mapping._applier import MappingApplier, MappingState, VirtualMapping
 from ..mapping._axis import Axis
@@ -18,7 +18,7 @@ from ..mapping._phases import has_phases
 from ._constraints import SpaceBuilder, require
 from ._plan import Plan
 from ._resources import Resources
-from ._schedule import schedule_type
+from ._schedule import knobs_after, schedule_type
 from .parts import PARTS, hooks
 
 _PLAN, _CLAIM, _FIT = hooks("plan"), hooks("claim"), hooks("fit")
@@ -58,10 +58,11 @@ class Planner:
         intrinsics: Sequence[Intrinsic],
         mappings: Sequence[VirtualMapping],
         pairs: Sequence[tuple[str, ...]],
-        lacking: Mapping[str, Value],
+        version: int,
     ) -> None:
-        """`pairs` are the (DAG, shape, mapping) that may go together. `lacking` gives knobs a value for good."""
-        self.lacking = lacking
+        """`pairs` are the (DAG, shape, mapping) that may go together. The space is that generator `version`'s."""
+        self.version = version
+        self.lacking = lacking = knobs_after(version)
         self.device = device
         self.intrinsics = {(found.dag.name, found.shape_name): found for found in intrinsics}
         self.instructions = {found.dag.name: found.instruction for found in intrinsics}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ....hw_abstraction import ATOM_LINES
 from ....ir import Index
 from ....space import ParamGenerator
 from ._operands import LOADING_VARIABLES, operands_for, plan_loading
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from .._constraints import SpaceBuilder
     from .._plan import Plan
     from .._planner import Planner, TiledLoops
+
+_SPLITS_ATOMS_SINCE_VERSION = 3
 
 
 class Sharing(NamedTuple):
@@ -69,7 +72,13 @@ class Multicast(Part):
             return tiled.columns.tiles % sharing.a == 0 and tiled.rows.tiles % sharing.b == 0
 
         def is_loadable(tiled: TiledLoops, *values: Any) -> object:
-            return operands_for(planner, tiled, values[:-1], MULTICASTS[values[-1]])
+            sharing = MULTICASTS[values[-1]]
+            operands = operands_for(planner, tiled, values[:-1], sharing)
+            return planner.version >= _SPLITS_ATOMS_SINCE_VERSION or not any(
+                operand.box_lines % ATOM_LINES
+                for operand, sharers in zip(operands, sharing, strict=True)
+                if sharers > 1
+            )
 
         space.table(
             "only TMA can multicast",
