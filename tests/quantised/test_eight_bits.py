@@ -22,10 +22,15 @@ WGMMA = {"shape": "64x32x32", "tile_k": 128, "stages": 2}
 
 
 def product(a_type, w_type, weight=lambda value, j, r: value):
-    a, w, r = te.placeholder((64, 256), a_type, "a"), te.placeholder((16, 256), w_type, "w"), te.reduce_axis((0, 256))
+    a, w, r = (
+        te.placeholder((64, 256), a_type, "a"),
+        te.placeholder((16, 256), w_type, "w"),
+        te.reduce_axis((0, 256)),
+    )
     return from_te(
         te.compute(
-            (64, 16), lambda i, j: te.sum(a[i, r].astype("float32") * weight(w[j, r].astype("float32"), j, r), axis=r)
+            (64, 16),
+            lambda i, j: te.sum(a[i, r].astype("float32") * weight(w[j, r].astype("float32"), j, r), axis=r),
         )
     )
 
@@ -44,7 +49,9 @@ def test_operands_of_two_types_keep_them_when_they_change_places(dtype, swap, de
 
 def test_hopper_takes_its_imitation_of_the_small_fp8_instruction_only_on_request():
     operator = parse_workload("dense:m=16,n=8,k=64", "fp8")
-    offered = [CUDAScheduleGenerator(operator, H100, wanted).space.knobs[0].choices for wanted in (None, "mma")]
+    offered = [
+        CUDAScheduleGenerator(operator, H100, wanted).space.knobs[0].choices for wanted in (None, "mma")
+    ]
     assert list(map(list, offered)) == [["wgmma_fp8_fp32"], ["mma_fp8_fp32"]]
 
 
@@ -92,13 +99,18 @@ def test_a_product_that_falls_back_to_a_wider_instruction_says_so():
 
 def test_requantising_rounds_to_even_and_saturates():
     plan = plainest_plan("dense:m=1,n=6,k=1,epilogue=requantise", "int8", out_dtype="int8")
-    w, scales = np.array([[5], [7], [-5], [100], [-100], [29]], np.int8), np.float32([0.5, 0.5, 0.5, 2, 2, 0.1])
+    w, scales = (
+        np.array([[5], [7], [-5], [100], [-100], [29]], np.int8),
+        np.float32([0.5, 0.5, 0.5, 2, 2, 0.1]),
+    )
     assert emulate(plan, [np.ones((1, 1), np.int8), w, scales]).tolist() == [[2, 4, -2, 127, -128, 3]]
 
 
 def test_e5m2_keeps_its_range():
     a = np.full((1, 32), 4096, ml_dtypes.float8_e5m2)
-    assert emulate(plainest_plan("dense:m=1,n=1,k=32", "e5m2", out_dtype="fp32"), [a, a]).item() == 32 * 4096**2
+    assert (
+        emulate(plainest_plan("dense:m=1,n=1,k=32", "e5m2", out_dtype="fp32"), [a, a]).item() == 32 * 4096**2
+    )
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,9 @@ def test_each_stored_value_becomes_just_its_weight(weights, dtype, frozen):
         values = amos.unpack(stored, "int4", 64)
     else:
         stored[(stored & 127 == 127) & (weights == "fp8")] = 0  # A NaN would spread along its row.
-        values = stored = stored.reshape(8, 64).view(np.int8 if weights == "int8" else ml_dtypes.float8_e4m3fn)
+        values = stored = stored.reshape(8, 64).view(
+            np.int8 if weights == "int8" else ml_dtypes.float8_e4m3fn
+        )
     scales, zeros = (rng.standard_normal((8, 2)).astype(wide) for _ in range(2))
     shifted = (values.astype(np.float64) - zeros.astype(np.float64).repeat(32, 1)).astype(wide)
     due = (shifted.astype(np.float64) * scales.astype(np.float64).repeat(32, 1)).astype(wide)
@@ -64,7 +66,11 @@ def test_a_users_format_becomes_a_stream(name, frozen):
         ("weights=int4,group=96", {**WGMMA, "split_k": 3, "tile_k": 64}, {"split": "cluster"}),
         ("weights=int8,group=416", {**WGMMA, "multicast": "b2"}, {"multicast": "b2"}),
         ("weights=int8", {**WGMMA, "device": replace(TWO_SMS, sm_count=1), "keep": "b"}, {"kept": "b"}),
-        ("weights=int4,group=16", {**MMA, "device": MODELS["a100"], "row_pad": 8}, {"loader_a": "cp.async-16"}),
+        (
+            "weights=int4,group=16",
+            {**MMA, "device": MODELS["a100"], "row_pad": 8},
+            {"loader_a": "cp.async-16"},
+        ),
         ("weights=fp8,epilogue=bias+relu", {**MMA, "warps_k": 4, "producers": 1}, {"loader_a": "tma"}),
     ],
 )
@@ -121,6 +127,14 @@ def test_a_stream_neither_spills_nor_serialises(keys, dtype, knobs):
 def test_the_model_predicts_that_fewer_bytes_take_less_time():
     def predicted_us(keys, **knobs):
         operator = dense(keys, frozen=True, sizes="m=16,n=14336,k=4096")
-        return plainest_plan(operator, device=H100, **{**WGMMA, "stages": 6, "warps_k": 2, **knobs}).estimate().latency_us
+        return (
+            plainest_plan(operator, device=H100, **{**WGMMA, "stages": 6, "warps_k": 2, **knobs})
+            .estimate()
+            .latency_us
+        )
 
-    assert 1.4 * predicted_us("weights=int4") < predicted_us("weights=int8") < predicted_us("layout=nt", patch=0) / 1.4
+    assert (
+        1.4 * predicted_us("weights=int4")
+        < predicted_us("weights=int8")
+        < predicted_us("layout=nt", patch=0) / 1.4
+    )

@@ -13,7 +13,7 @@ def _product(stored, weight, dtype="float16", scale_type=None):
     scales, r = te.placeholder((N, K // 32), scale_type or dtype, "scales"), te.reduce_axis((0, K), "r")
 
     def element(i, j):
-        value = weight(packed, scales[j, r // 32], j, r.var).astype(dtype)
+        value = weight(packed, scales(j, r // 32), j, r.var).astype(dtype)
         return te.sum(a[i, r].astype("float32") * value.astype("float32"), axis=r)
 
     return from_te(te.compute((M, N), element))
@@ -63,7 +63,11 @@ FORMATS = {
         "pairs",
     ),
     "two bits": (
-        _scaled(((N, K // 16), "int32"), lambda packed, j, r: (packed[j, r // 16] >> r % 16 * 2 & 3) - 1, "bfloat16"),
+        _scaled(
+            ((N, K // 16), "int32"),
+            lambda packed, j, r: (packed[j, r // 16] >> r % 16 * 2 & 3) - 1,
+            "bfloat16",
+        ),
         "2 bits, unsigned",
         "pairs",
     ),
@@ -77,7 +81,11 @@ FORMATS = {
         "8 bits, unsigned",
         "pairs",
     ),
-    "plain bytes": (_scaled(_BYTES, lambda packed, j, r: packed[j, r], "bfloat16"), "8 bits, unsigned", "pairs"),
+    "plain bytes": (
+        _scaled(_BYTES, lambda packed, j, r: packed[j, r], "bfloat16"),
+        "8 bits, unsigned",
+        "pairs",
+    ),
     "e5m2": (_scaled(((N, K), "float8_e5m2"), lambda packed, j, r: packed[j, r]), "8 bits, e5m2", "pairs"),
     "packed zero points": (lambda: _product(_WORDS, _with_packed_zeros), "4 bits, unsigned", "pairs"),
     "a minimum": (lambda: _product(_WORDS, _with_a_minimum), "4 bits, unsigned", "pairs"),
