@@ -13,8 +13,12 @@ from amos_py.ir._types import ACCUMULATORS, OUTPUT_TYPES, choose_types
 from amos_py.operators._epilogue import EPILOGUE_STEPS
 from amos_py.operators._library import DEFINITIONS
 from amos_py.operators._library._definition import Choice
+from amos_py.operators._library._quantised import QUANTISATION_KEYS
 from amos_py.operators._workload import read_workload
 from amos_py.tasks._options import Fixes
+
+# These come with the quantised workloads, and so do the keys and the step that only those have.
+OTHER_8_BIT_DTYPES = ("e5m2", "u8s8", "e4m3e5m2", "s8u8", "e5m2e4m3", "uint8")
 
 # For each size of each operator, the most that it is in a small workload and in a large one.
 _CHANNELS = {"c": (16, 128), "k": (16, 128)}
@@ -40,7 +44,11 @@ _SIZES: dict[str, dict[str, tuple[int, int]]] = {
 }
 # Those that users bring most, and that reach the most parts of a kernel, have a second turn.
 _OPERATORS = (*DEFINITIONS, "dense", "conv2d")
-GPU_DTYPES = ("fp16", "fp16", *(dtype for dtype in ACCUMULATORS if dtype not in ("fp32", "u8s8")))
+GPU_DTYPES = (
+    "fp16",
+    "fp16",
+    *(dtype for dtype in ACCUMULATORS if dtype not in ("fp32", *OTHER_8_BIT_DTYPES)),
+)
 _EINSUMS = (("aibk", "kbj", "jai"), ("aik", "abjk", "abij"), ("kia", "bjk", "abij"), ("abik", "jbk", "aji"))
 _STEPS = {
     "stride": (1, 1, 2, 3),
@@ -78,11 +86,23 @@ class Case:
     out_dtype: str
     style: str
     wishes: tuple[Fixes, ...]
+    frozen: bool = False
 
     @property
     def arguments(self) -> tuple[str, str, str, str]:
         """Of `parse_workload`."""
         return self.workload, self.dtype, self.accumulate, self.out_dtype
+
+    def traits(self) -> dict[str, tuple[str, ...]]:
+        workload = read_workload(self.workload)
+        return {
+            "operator": (workload.kind,),
+            "sizes": (self.style,),
+            "dtype": (self.dtype,),
+            "out_dtype": (self.out_dtype,),
+            "tensor_layout": (workload.keys.get("layout", "fixed"),),
+            "epilogue": workload.epilogue or ("none",),
+        }
 
     def narrowed(self, use: Callable[[Fixes], Result]) -> Result:
         """With the first wish that its space can grant, or else with none."""
@@ -109,7 +129,9 @@ def draw_case(number: int, styles: Sequence[str], seed: int = 0, dtypes: Sequenc
     outputs = [name for name in outputs if name != "fp8" or name in dtypes]  # The CPU has none.
     types = choose_types(dtype, rng.choice(ACCUMULATORS[dtype]), rng.choice([None, rng.choice(outputs)]))
     steps = [
-        name for name, step in EPILOGUE_STEPS.items() if TYPES[types.output].is_float or not step.floats_only
+        name
+        for name, step in EPILOGUE_STEPS.items()
+        if (TYPES[types.output].is_float or not step.floats_only) and not step.int8_only
     ]
     epilogue = "+".join(rng.sample(steps, rng.choice([0, 0, 1, 2, 3]))) or "none"
     rare_parts = rng.sample(_RARE_PARTS, rng.choice([0, 2, 3]) if style in ("aligned", *LARGE_STYLES) else 0)
@@ -126,7 +148,7 @@ def _draw_keys(rng: random.Random, operator: str, style: str, dtype: str) -> dic
     sizes = {name: _draw_size(rng, most[is_large], style) for name, most in _SIZES[operator].items()}
     keys: dict[str, object] = dict(sizes)
     for key in DEFINITIONS[operator].keys:
-        if isinstance(key, Choice):
+        if isinstance(key, Choice) and key not in QUANTISATION_KEYS:
             keys[key.name] = rng.choice(key.words if key.name != "combine" or dtype == "bin1" else ["and"])
         elif key.name in _STEPS:
             values = [str(rng.choice(_STEPS[key.name])) for _ in range(getattr(key, "axes", 1))]

@@ -5,22 +5,26 @@ import json
 import sys
 import time
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
 
+from _random_quantised import draw_quantised_case
 from _random_workloads import GPU_DTYPES, LARGE_STYLES, SMALL_STYLES, Case, draw_case
 
 import amos_py as amos
 from amos_py.core._files import write_whole
 from amos_py.hw_abstraction import x86_dags
-from amos_py.operators._workload import read_workload
 from amos_py.runtime import find_processor
 from amos_py.tasks._options import Fixes
 from amos_py.workers._machine import usable_cores
 from amos_py.workers._pool import pool_for
 
 Summary = dict[str, Any]  # as `amos.check` gives it
+
+# On a GPU, one in so many workloads is quantised. It shares no factor with the number of the operators' turns.
+_QUANTISED_PERIOD = 7
 
 
 def check_case(case: Case, flags: argparse.Namespace) -> Summary:
@@ -30,6 +34,7 @@ def check_case(case: Case, flags: argparse.Namespace) -> Summary:
             dtype=case.dtype,
             accumulate=case.accumulate,
             out_dtype=case.out_dtype,
+            frozen=case.frozen,
             fix=fix,
             device=flags.device,
             samples=flags.samples,
@@ -71,7 +76,7 @@ class Tally:
         for each in summary["failures"]:
             command = case.command(device, each["schedule"])
             self.failures.append({"failure": each["failure"], "reason": each["reason"], "command": command})
-        for part, choices in _traits(case).items():
+        for part, choices in case.traits().items():
             self._coverage[part].update(dict.fromkeys(choices, summary["checked"]))
         for part, counts in summary["coverage"].items():
             if part != "mapping":  # each operator names its own
@@ -99,20 +104,13 @@ class Tally:
         )
 
 
-def _traits(case: Case) -> dict[str, tuple[str, ...]]:
-    workload = read_workload(case.workload)
-    return {
-        "operator": (workload.kind,),
-        "sizes": (case.style,),
-        "dtype": (case.dtype,),
-        "out_dtype": (case.out_dtype,),
-        "tensor_layout": (workload.keys.get("layout", "fixed"),),
-        "epilogue": workload.epilogue or ("none",),
-    }
-
-
 def _types_of_processor() -> list[str]:
     return sorted({dag.dtype for dag in x86_dags() if not find_processor().lacks(dag.flags)})
+
+
+def _quantised_in_turn(number: int, styles: Sequence[str], flags: argparse.Namespace) -> Case | None:
+    turn, place = divmod(number + 1, 1 if flags.quantised else _QUANTISED_PERIOD)
+    return None if place or flags.device == "cpu" else draw_quantised_case(turn - 1, styles, flags.seed)
 
 
 def stress(flags: argparse.Namespace) -> Tally:
@@ -132,6 +130,7 @@ def stress(flags: argparse.Namespace) -> Tally:
         while running or wants_more():
             while len(running) < flags.shards and wants_more():
                 case = draw_case(number, styles, flags.seed, dtypes)
+                case = _quantised_in_turn(number, styles, flags) or case
                 running[shards.submit(check_case, case, flags)] = case
                 number += 1
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -153,6 +152,7 @@ def main() -> None:
     add("--first", type=int, default=0, help="the number of the first workload, to go on from an earlier run")
     add("--small", action="store_true", help="only workloads that the emulator runs whole")
     add("--time", type=float, default=float("inf"), help="start no workload after so many seconds")
+    add("--quantised", action="store_true", help="only quantised workloads, which need a GPU or a model")
     add("--device", default="auto", help="auto, cuda:N, cpu, or a model such as model:h100")
     add("--shards", type=int, default=max(usable_cores() // 2, 1), help="workloads checked at once")
     add("--jobs", type=int, default=3, help="compile workers of each shard (default %(default)s)")

@@ -1,7 +1,7 @@
 """A dense row-major tensor in global memory."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ._dtypes import TYPES
 
@@ -13,6 +13,8 @@ class Tensor:
     name: str  # an ASCII identifier, unique within its operator
     shape: tuple[int, ...]
     dtype: str
+    # Its elements are read only as fields of a few bits, so random ones must fill all their bits.
+    holds_fields: bool = field(default=False, compare=False, repr=False)
 
     @property
     def bits(self) -> int:

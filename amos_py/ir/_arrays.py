@@ -130,7 +130,7 @@ def _random_floats(tensor: Tensor, rng: np.random.Generator) -> np.ndarray:
 
 def _random_integers(tensor: Tensor, rng: np.random.Generator) -> np.ndarray:
     if tensor.dtype == "int32":
-        limit = 1 << (RANDOM_INT32_BITS - 1)
+        limit = 1 << (tensor.bits if tensor.holds_fields else RANDOM_INT32_BITS) - 1
         return rng.integers(-limit, limit, size=tensor.shape, dtype=np.int32)
     array = rng.integers(256, size=tensor.storage_shape, dtype=np.uint8)
     if used_bits := tensor.shape[-1] * tensor.bits % 8:

@@ -32,6 +32,7 @@ from ..ir import (
     side_types,
 )
 from ._block_scales import with_block_scales
+from ._packed_words import inputs_with_fields_marked
 
 if TYPE_CHECKING:
     from tvm import te
@@ -62,6 +63,7 @@ def from_te(
         raise _too_deep("an operand", MOST_OPERAND_DEPTH)
     if depth(operator.epilogue) > MOST_EPILOGUE_DEPTH:
         raise _too_deep("the work after the sum", MOST_EPILOGUE_DEPTH)
+    operator = dataclasses.replace(operator, inputs=inputs_with_fields_marked(operator))
     return dataclasses.replace(operator, name=f"custom:{fingerprint(operator)}" if name is None else name)
 
 

@@ -7,7 +7,12 @@ from typing import Any
 from ..core import Tensor
 from ..ir import Launch, Program, Scratch, TensorMap
 
-_LATER_DEFAULTS = (("rounds_to_tf32", False), ("frozen", ()), ("is_dependent", False))
+_LATER_DEFAULTS = (
+    ("rounds_to_tf32", False),
+    ("frozen", ()),
+    ("is_dependent", False),
+    ("holds_fields", False),
+)
 
 
 def description_to_json(program: Program) -> str:

@@ -211,6 +211,8 @@ def _compare_kernel(output: Tensor) -> list[str]:
 def _random_element(tensor: Tensor) -> tuple[str, str]:
     """The C type of a stored element, and a random one made from `bits`."""
     dtype = tensor.dtype
+    if tensor.holds_fields:
+        return "int", "(int)(bits >> 32)"
     if dtype == "int32":
         return "int", f"(int)(bits >> {64 - RANDOM_INT32_BITS}) - {1 << (RANDOM_INT32_BITS - 1)}"
     if dtype in _C_TYPES:

@@ -6,9 +6,9 @@ from dataclasses import replace
 import ml_dtypes
 import numpy as np
 import pytest
+from _own_formats import FORMATS
 from plans import H100, TWO_SMS, generator_for, plainest_plan, quick_plan
 from tvm import te
-from weight_formats import FORMATS
 
 import amos_py as amos
 from amos_py.hw_abstraction._devices import MODELS
@@ -51,10 +51,12 @@ def test_each_stored_value_becomes_just_its_weight(weights, dtype, frozen):
 
 
 @BOTH_ORDERS
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", [name for name, own in FORMATS.items() if own.stream])
 def test_a_users_format_becomes_a_stream(name, frozen):
-    build, field, arithmetic = FORMATS[name]
-    plan = plainest_plan(replace(build(), is_frozen=frozen), **{**WGMMA, "tile_k": 256, "stages": 1})
+    _, build, field, arithmetic = FORMATS[name]
+    plan = plainest_plan(
+        replace(from_te(build(9, 40, 256)), is_frozen=frozen), **{**WGMMA, "tile_k": 256, "stages": 1}
+    )
     assert plan.parts()["stream"] == f"{field}, {'reordered' if frozen else 'as stored'}, in {arithmetic}"
     assert verify(plan) is None
 
