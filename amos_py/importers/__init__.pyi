@@ -9,6 +9,7 @@ from ._built_in import built_in_name as built_in_name
 from ._network import Layer as Layer
 from ._network import Network as Network
 from ._network import Unsupported as Unsupported
+from ._quantised_products import QuantisedRecipe as QuantisedRecipe
 from ._sources import read_network as read_network
 from ._suite import Case as Case
 from ._suite import case_of as case_of

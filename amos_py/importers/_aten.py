@@ -22,6 +22,7 @@ Form = tuple[Sizes, Sizes]  # a tensor's shape and strides
 
 _PLAIN, _WITH_ADDEND = (aten.mm.default, aten.bmm.default), (aten.addmm.default, aten.baddbmm.default)
 RESHAPES = (aten.view.default, aten._unsafe_view.default)
+_QUANTISED = (aten._int_mm.default, aten._scaled_mm.default)
 _NORMS = (
     "_native_batch_norm_legit_no_training",
     "_batch_norm_no_update",
@@ -148,7 +149,7 @@ def find_matches(graph: Any, network: Network) -> list[LayerMatch]:
                     reason = f"it is in the body of {operator_name(node)}"
                     network.skip(layer_name(inner), operator_name(inner), reason)
             continue
-        while _extend(match, taken):
+        while node.target not in _QUANTISED and _extend(match, taken):
             pass
         matches.append(match)
         taken.update(match.nodes)
@@ -185,6 +186,10 @@ def _computes(node: Node) -> bool:
 
 
 def _start(node: Node, taken: set[Node]) -> LayerMatch:
+    if node.target in _QUANTISED:
+        from ._quantised_products import quantised_match
+
+        return quantised_match(node)
     if node.target is aten.convolution.default:
         x, w, bias, *settings, is_transposed, output_pad, groups = node.args
         if not all(

@@ -11,7 +11,8 @@ import torch
 
 from ..core import InputError
 from ._aten import find_matches, operator_name, value_of
-from ._network import Dims, ExampleInputs, Network, Unsupported, check_dims, require_dims
+from ._network import Dims, ExampleInputs, Layer, Network, Unsupported, check_dims, require_dims
+from ._quantised_products import QuantisedRecipe
 from ._saved_program import load_graph
 
 _COMPOSITE = "CompositeImplicitAutograd"
@@ -44,7 +45,11 @@ def read_module(
     network = Network(default_dtype=default_dtype)
     for match in find_matches(graph, network):
         try:
-            network.add_from_model(match.name, match.workload(evaluate), match.type_name, dtype)
+            workload, recipe = match.workload(evaluate), match.recipe
+            if isinstance(recipe, QuantisedRecipe):
+                network.add(Layer(match.name, workload, recipe.dtype, out_dtype=recipe.out_dtype))
+            else:
+                network.add_from_model(match.name, workload, match.type_name, dtype)
         except Unsupported as error:
             network.skip(match.name, operator_name(match.nodes[0]), str(error))
     return network

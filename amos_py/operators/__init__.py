@@ -10,6 +10,7 @@ from ._from_te import from_te
 from ._library import DEFINITIONS as DEFINITIONS
 from ._library._convolutions import is_channels_last as is_channels_last
 from ._library._definition import Values as Values
+from ._library._quantised import SCALE_BLOCK as SCALE_BLOCK
 from ._user_operators import define_operator as define_operator
 from ._user_operators import is_user_workload as is_user_workload
 from ._user_operators import user_operator as user_operator

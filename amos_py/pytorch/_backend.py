@@ -18,7 +18,17 @@ from torch._guards import TracingContext
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from ..hw_abstraction import ALIGNMENT_BYTES
-from ..importers import Layer, LayerMatch, Network, Unsupported, find_matches, operator_name, value_of
+from ..importers import (
+    Layer,
+    LayerMatch,
+    Network,
+    QuantisedRecipe,
+    Unsupported,
+    find_matches,
+    operator_name,
+    value_of,
+)
+from ..ir import choose_types
 from ..runtime import Kernel
 from ..workers import usable_cores
 from ._chains import chained, dependent_kernels
@@ -27,6 +37,7 @@ from ._kernel_call import KernelCall, has_symbolic_sizes
 from ._numerics import allows_tf32, operand_type, spreading_note, spreads_infinities, zero_filling_knobs
 from ._options import BackendOptions
 from ._projections import merge_projections
+from ._quantised_call import QuantisedCall
 from ._race import require_a_sum, require_a_win
 from ._rewrite import hint, rewrite
 from ._supply import KernelRequest, SuppliedKernel, supply, time_limit
@@ -136,8 +147,9 @@ def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -
     for match, request in taken:
         kernel_for = partial(_kernel_for, kernels, options, request)
         origin = (request, options.db, request in dependent)
-        calls.append((match, KernelCall(f"amos_layer_{len(calls)}", match, kernel_for, origin)))
-        network.layers.append(Layer(match.name, request.workload, request.dtype))
+        call_type = QuantisedCall if isinstance(match.recipe, QuantisedRecipe) else KernelCall
+        calls.append((match, call_type(f"amos_layer_{len(calls)}", match, kernel_for, origin)))
+        network.layers.append(Layer(match.name, request.workload, request.dtype, out_dtype=request.out_dtype))
         if spreads_infinities(match, request, found[request].stored.winner.schedule):
             spreading.append(match.name)
     if spreading:
@@ -167,6 +179,12 @@ def _is_taken(
 
 def _request(match: LayerMatch, options: BackendOptions) -> KernelRequest:
     is_cpu = options.cpu and value_of(match.nodes[0]).is_cpu
+    if isinstance(recipe := match.recipe, QuantisedRecipe):
+        if is_cpu:
+            raise Unsupported("its operands have 8 bits, and the back end takes those only on a GPU")
+        return KernelRequest(
+            match.workload(hint), recipe.dtype, _device(match, options), out_dtype=recipe.out_dtype
+        )
     workload, dtype = match.workload(hint), operand_type(match, is_cpu)
     if is_cpu:
         threads = min(torch.get_num_threads(), usable_cores())
@@ -225,9 +243,11 @@ def _report(
 ) -> None:
     summary: dict[str, Any] = network.to_dict()
     summary |= {"seconds": seconds, "spreads_infinities": layers.spreading, "rest": rest}
-    by_workload = {request[:2]: request for request in layers.supplied}
+    by_workload = {
+        (each.workload, choose_types(each.dtype, None, each.out_dtype)): each for each in layers.supplied
+    }
     for row in summary["workloads"]:
-        request = by_workload[row["workload"], row["dtype"]]
+        request = by_workload[row["workload"], choose_types(row["dtype"], None, row["out_dtype"])]
         each = layers.supplied[request]
         row |= {"origin": each.origin, "latency_us": each.stored.winner.latency_us}
         row |= {"latency_source": each.latency_source, "dependent_launch": request in layers.dependent}

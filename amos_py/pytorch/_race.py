@@ -10,8 +10,9 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from ..core import TYPES
-from ..importers import RESHAPES, LayerMatch, Unsupported, operator_name, value_of
+from ..importers import RESHAPES, LayerMatch, QuantisedRecipe, Unsupported, operator_name, value_of
 from ..runtime import DiskCache, Kernel, cache_folder, prepared_arguments, time_us
+from ._quantised_call import QuantisedCall
 from ._rewrite import hint
 
 Call = Callable[[], object]
@@ -66,6 +67,8 @@ def _race(match: LayerMatch, kernel: Kernel, needs_a_pass: bool) -> list[float]:
     )  # The user's random numbers stay as they are.
 
     def contenders() -> tuple[Call, Call]:
+        if isinstance(match.recipe, QuantisedRecipe):
+            return _quantised_calls(match, kernel, random)
         return _our_call(kernel, random), _their_call(match, needs_a_pass, random)
 
     if device.type == "cpu":
@@ -78,6 +81,18 @@ def _race(match: LayerMatch, kernel: Kernel, needs_a_pass: bool) -> list[float]:
         repeats = -(-_LEAST_CALLS_IN_A_GRAPH // set_count)
         graphs = [_captured(calls * repeats) for calls in sides]
         return _least_us([partial(_replay_us, graph, set_count * repeats) for graph in graphs])
+
+
+def _quantised_calls(
+    match: LayerMatch, kernel: Kernel, random: Callable[..., torch.Tensor]
+) -> tuple[Call, Call]:
+    """Our kernel is charged the copies of scales that lie otherwise than it takes them."""
+    product = match.nodes[0]
+    # With tensors of their own, neither finds what the other has left in the cache.
+    arguments, options = map_arg((product.args, product.kwargs), lambda node: _like(node, match, random))
+    operands = [_like(node, match, random) for node in match.operands]
+    ours = QuantisedCall(match.name, match, lambda _: kernel, None)
+    return partial(ours, None, *operands), partial(product.target, *arguments, **options)
 
 
 def _our_call(kernel: Kernel, random: Callable[..., torch.Tensor]) -> Call:
@@ -102,6 +117,8 @@ def _their_call(match: LayerMatch, needs_a_pass: bool, random: Callable[..., tor
 
 
 def _random(shape: Sequence[int], dtype: torch.dtype, generator: torch.Generator) -> torch.Tensor:
+    if dtype.itemsize == 1:  # PyTorch draws none of these. The values use all their bits, as a model's do.
+        return (32 * _random(shape, torch.float16, generator)).clamp(-127, 127).to(dtype)
     return torch.randn(shape, dtype=dtype, device=generator.device, generator=generator)
 
 

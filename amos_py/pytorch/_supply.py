@@ -52,17 +52,18 @@ class KernelRequest(NamedTuple):
     threads: int | None = None  # of a kernel for the CPU
     frozen: bool = False
     keeps_groups_apart: bool = False
+    out_dtype: str | None = None
 
     def operator(self) -> Operator:
         return self.as_workload().operator()
 
     def as_workload(self, count: int = 1) -> Workload:
-        return Workload(self.workload, self.dtype, count=count, frozen=self.frozen)
+        return Workload(self.workload, self.dtype, out_dtype=self.out_dtype, count=count, frozen=self.frozen)
 
     def task(self) -> TaskKey:
         """It does without the operator, so a process that finds every kernel in the records imports no TVM."""
         return named_task(
-            *check_workload(self.workload, self.dtype, None, None), self.frozen, self.evaluator()
+            *check_workload(self.workload, self.dtype, None, self.out_dtype), self.frozen, self.evaluator()
         )
 
     def narrowing(self) -> Narrowing:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ._builder import TeBuilder
 
 _DEFAULT_GROUP = 128
-_BLOCK = 128  # A scale of `a` covers so many along k, and one of `w` so many along both its axes.
+SCALE_BLOCK = 128  # A scale of `a` covers so many along k, and one of `w` so many along both its axes.
 
 QUANTISATION_KEYS = (
     Choice("weights", ("none", "int4", "int8", "fp8")),
@@ -82,13 +82,13 @@ def _scaled_by_rows(keys: Values, build: TeBuilder, a: Any, w: Any) -> MainSum:
 
 
 def _scaled_by_blocks(keys: Values, build: TeBuilder, a: Any, w: Any) -> MainSum:
-    blocks = -(-keys["k"] // _BLOCK)
+    blocks = -(-keys["k"] // SCALE_BLOCK)
     a_scales = build.placeholder("a_scales", (keys["m"], blocks), "fp32")
-    w_scales = build.placeholder("w_scales", (-(-keys["n"] // _BLOCK), blocks), "fp32")
+    w_scales = build.placeholder("w_scales", (-(-keys["n"] // SCALE_BLOCK), blocks), "fp32")
 
     def term(at: Loops) -> Any:
         m, n, k = (at[name] for name in "mnk")
-        first = a(m, k).astype("float32") * a_scales(m, k // _BLOCK)
-        return first * (w(n, k).astype("float32") * w_scales(n // _BLOCK, k // _BLOCK))
+        first = a(m, k).astype("float32") * a_scales(m, k // SCALE_BLOCK)
+        return first * (w(n, k).astype("float32") * w_scales(n // SCALE_BLOCK, k // SCALE_BLOCK))
 
     return MainSum(build.sum("total", *_loops(keys), term), "n")
