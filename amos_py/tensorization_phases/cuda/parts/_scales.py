@@ -60,17 +60,31 @@ class Scales(Part):
             lambda step, size: math.gcd(block, size) % step == 0,
         )
 
-        def fits(tiled: TiledLoops, name: str, shape: str, frags_m: int, frags_n: int, *others: Any) -> bool:
+        def fits(
+            tiled: TiledLoops,
+            name: str,
+            shape: str,
+            frags_m: int,
+            frags_n: int,
+            warps: int,
+            registers: str = "moved",
+            unroll: int = 1,
+        ) -> bool:
             intrinsic = planner.intrinsics.get((name, shape))
             if intrinsic is None or name not in known:
                 return False
-            needed = frags_m * frags_n * intrinsic.accumulator_registers
-            needed += _scaling(tiled, intrinsic, frags_m, frags_n).registers
-            return may_hold(planner.device, intrinsic.instruction, needed, *others)
+            scaling, row_sums = (
+                _scaling(tiled, intrinsic, frags_m, frags_n),
+                frags_n * intrinsic.accumulator_registers,
+            )
+            needed = frags_m * row_sums + scaling.registers
+            # In an unrolled loop the compiler starts a block before it has added the last, even if it must spill.
+            needed += row_sums * (unroll > 1 and scaling.rounds > 0)
+            return may_hold(planner.device, intrinsic.instruction, needed, warps, registers)
 
-        for more in ((), ("registers",)):
+        for more in ((), ("registers",), ("registers", "unroll")):
             names = ("intrinsic", "shape", "frags_m", "frags_n", "consumers", *more)
-            space.on_tile("two sets of sums do not fit the registers", names, fits, is_limit=True)
+            space.on_tile("the sums of a block do not fit the registers too", names, fits, is_limit=True)
 
     def plan(self, plan: Plan) -> None:
         if plan.operator.scales:

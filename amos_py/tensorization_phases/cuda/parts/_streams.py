@@ -180,6 +180,8 @@ class _StreamedSums(Accumulators):
     def multiply(self, work: WorkItem, stage: Index, step: Index, pending_batches: int = 0) -> None:
         plan, builder, reader, multiply = self._block.plan, self._block.builder, self._reader, self._multiply
         count, batch_depth = plan.schedule.frags_m * FRAGMENT_REGISTERS, plan.stream_batch * INSTRUCTION_DEPTH
+        if batch_depth >= self._depth:  # The next step would overwrite the fragments that this batch reads.
+            pending_batches = 0
         view = self._view("b", stage, step)
         reader.begin(self._view("a", stage, step))
         reader.load(0, batch_depth)
