@@ -124,3 +124,20 @@ def test_there_is_no_call_where_pytorch_has_none():
     assert torch_calls(requantising_operator()) == {}
     assert torch_calls(parse_workload("dense:m=8,n=8,k=32", "int4")) == {}
     assert torch_calls(parse_workload("conv2d:n=1,c=8,h=8,w=8,k=8,r=3,s=3", "int8")) == {}
+
+
+@pytest.mark.parametrize(
+    ("keys", "dtype"),
+    [
+        ("weights=int4,group=24,zeros=1,epilogue=bias", "fp16"),
+        ("weights=int8", "bf16"),
+        ("weights=fp8,group=32", "fp16"),
+        ("scaling=row,epilogue=relu", "int8"),
+    ],
+)
+def test_the_peers_of_a_quantised_product_compute_it(keys, dtype):
+    operator = parse_workload(f"dense:m=20,n=16,k=64,{keys}", dtype, None, "fp32")
+    inputs, calls = random_inputs(operator), on_the_cpu(operator)
+    expected = reference(operator, inputs)[0]
+    got = next(iter(calls.values()))(*as_tensors(inputs)).double().numpy().ravel()
+    assert np.linalg.norm(got - expected) < 0.01 * np.linalg.norm(expected)
