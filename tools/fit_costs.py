@@ -36,7 +36,7 @@ JOIN runs ON runs.id = run_id JOIN tasks ON tasks.id = task_id
 WHERE latency_source = 'measured' AND latency_us AND workload NOT LIKE 'custom:%'"""
 _SLOWEST_KEPT = 3.0  # beyond this many times a task's best, timing was cut short
 _OFFSET_FORGIVEN = 0.6  # a task's mean error changes no ranking
-_PULL_TO_PRESENT_COSTS = 0.2  # Most trials lie near an optimum, and say little of some costs.
+_PULL_TO_PRESENT_COSTS = 0.5  # Most trials lie near an optimum, and say little of some costs.
 # Each kind of plan has its own costs, and its own formula.
 _MODELS: dict[type, tuple[Any, Any]] = {
     Plan: (Costs(), latency_us),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,7 +18,7 @@ from ..reference import require_defined
 from ..runtime import Outcome
 from ..space import Config, LatencySource, ParamGenerator, Space
 from ..tasks import Narrowing, Workload, build_generator, require_integer
-from ..tensorization_phases import GENERATOR_VERSION
+from ..tensorization_phases import GENERATOR_VERSION, RESUMED_VERSIONS
 from ..tuning import HOPELESS_AFTER_FAILURES, Finals, ListProposer, Results, Search
 
 MOST_POINTS = 100_000  # two hours of measuring
@@ -167,7 +167,11 @@ class BaseRecording(ABC):
                 f"({' '.join(first.reason.split())}); run `amos doctor`"
             )
 
-    def _require_same(self, origin: Origin, knobs: Sequence[ParamGenerator]) -> None:
+    def _go_on_from(self, origin: Origin, knobs: Sequence[ParamGenerator]) -> None:
+        """A recording keeps the space with which it began. A file of any other space is refused."""
+        if (version := origin.generator_version) in RESUMED_VERSIONS:
+            self._origin = replace(self._origin, generator_version=version)
+            self.generator = self.generator.as_of(version)
         before, now = asdict(origin), asdict(self._origin)
         if differing := [name.replace("_", " ") for name in now if before[name] != now[name]]:
             raise self._refusal(" and ".join(differing))
@@ -281,7 +285,7 @@ class Recording(BaseRecording):
 
     def _load_earlier(self) -> RecordedSpace:
         earlier = load_space(self.path.absolute())
-        self._require_same(earlier.origin, earlier.knobs)
+        self._go_on_from(earlier.origin, earlier.knobs)
         if earlier.feature_names != list(self.generator.feature_names):
             raise self._refusal("knobs or features")
         return earlier

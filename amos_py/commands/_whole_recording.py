@@ -58,7 +58,7 @@ class WholeRecording(BaseRecording):
         self.points = {}
         if path.exists():
             earlier = load_whole_space(path.absolute())
-            self._require_same(earlier.origin, earlier.knobs)
+            self._go_on_from(earlier.origin, earlier.knobs)
             self.points = dict(earlier.points)
         self._saved_points = dict(self.points)
         self.wanted_count = max(request.whole or 0, len(self.points))

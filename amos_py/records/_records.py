@@ -193,16 +193,14 @@ class Records:
         """Open the latest run with these keys. A new run starts if there is none, or if `fresh`."""
         with self._database.transaction():
             task_id = self._find("tasks", _task_row(task)) or self._database.insert("tasks", _task_row(task))
-            row: dict[str, object] = {
-                "task_id": task_id,
-                "generator_version": key.generator_version,
-                "strategy": key.strategy,
-                "seed": str(key.seed),
-                "options": _to_json(key.options),
-                "narrowing": _to_json(key.narrowing),
-            }
+            row = _run_row(task_id, key)
             run_id = None if fresh else self._find("runs", row)
             return Run(self._database, run_id or self._database.insert("runs", row), key)
+
+    def latest_key(self, task: TaskKey, keys: Sequence[RunKey]) -> RunKey | None:
+        """The last of these keys that has a run."""
+        task_id = self._find("tasks", _task_row(task))
+        return next((key for key in reversed(keys) if self._find("runs", _run_row(task_id, key))), None)
 
     def runs(self, task: TaskKey) -> list[Run]:
         """The oldest run comes first."""
@@ -265,6 +263,17 @@ def _task_row(task: TaskKey) -> dict[str, object]:
 def _task_key(row: sqlite3.Row) -> TaskKey:
     task = TaskKey(*(row[each.name] for each in fields(TaskKey)))
     return replace(task, latency_source=LatencySource(task.latency_source))
+
+
+def _run_row(task_id: int | None, key: RunKey) -> dict[str, object]:
+    return {
+        "task_id": task_id,
+        "generator_version": key.generator_version,
+        "strategy": key.strategy,
+        "seed": str(key.seed),
+        "options": _to_json(key.options),
+        "narrowing": _to_json(key.narrowing),
+    }
 
 
 def _run_key(row: sqlite3.Row) -> RunKey:

@@ -7,6 +7,7 @@ from .cuda._operand_plan import OperandPlan as OperandPlan
 from .cuda._plan import Plan as Plan
 from .cuda._planner import CUDAKernelParamGenerator
 from .cuda._schedule import GENERATOR_VERSION as GENERATOR_VERSION
+from .cuda._schedule import RESUMED_VERSIONS as RESUMED_VERSIONS
 from .cuda.parts._operands import VectorizeLengthGenerator
 from .cuda.parts._passes import InlineGenerator
 from .cuda.parts._pipeline import UnrollStepGenerator

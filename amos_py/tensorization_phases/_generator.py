@@ -17,6 +17,8 @@ from ._target import Target
 from .mapping._mapping import MappingGenerator
 from .mapping._match import match
 
+_DRAWS_BEFORE_EMPTY = 4  # One draw can fail where the fixed knobs leave few points.
+
 
 class ScheduleGenerator(Target):
     """Matching and mapping are the same on every machine. `fixed` narrows the knobs that it names."""
@@ -38,7 +40,8 @@ class ScheduleGenerator(Target):
         mappings = list(dict.fromkeys(pair.virtual for pair in pairs))
         allowed = [(*pair.intrinsic.split(":"), pair.name) for pair in pairs]
         self.__setstate__((operator, device, intrinsics, mappings, allowed, fixed or {}))
-        if self.space.sample(random.Random(0)) is None:
+        rng = random.Random(0)
+        if all(self.space.sample(rng) is None for _ in range(_DRAWS_BEFORE_EMPTY)):
             reason = self.space.rejections.most_common(1)[0][0]
             mend = "fix fewer knobs" if fixed else "try another --intrinsic"
             raise InputError(f"no schedule is left for {operator.name}, mostly because {reason}; {mend}")

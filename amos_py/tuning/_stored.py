@@ -1,6 +1,7 @@
 """How operators and searches are keyed in the records, and how a stored winner becomes a kernel again."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from ..core import InputError, say
@@ -11,7 +12,7 @@ from ..records import FROZEN_SUFFIX, Records, Run, RunKey, TaskKey, Winner
 from ..runtime import Kernel, cache_folder, make_kernel
 from ..search import departures
 from ..tasks import FilePath, Narrowing, SearchOptions, build_generator
-from ..tensorization_phases import GENERATOR_VERSION, Plan
+from ..tensorization_phases import GENERATOR_VERSION, RESUMED_VERSIONS, Plan
 
 # With no trials the strategy has no say, and the pick must not pass for a tuned run's winner.
 ANALYTIC_STRATEGY = "analytic"
@@ -53,6 +54,17 @@ def run_key(options: SearchOptions) -> RunKey:
         options.strategy, options.prior, options.features, options.cost_model, options.settings
     )
     return RunKey(GENERATOR_VERSION, options.strategy, options.seed, steering, narrowing)
+
+
+def run_for(records: Records, task: TaskKey, options: SearchOptions) -> Run:
+    """The latest such search goes on, even if an earlier version of the generator began it."""
+    key = run_key(options)
+    if options.trials and not options.fresh:
+        key = (
+            records.latest_key(task, [replace(key, generator_version=each) for each in RESUMED_VERSIONS])
+            or key
+        )
+    return records.open_run(task, key, fresh=options.fresh)
 
 
 def best_winner(

@@ -25,7 +25,7 @@ from ._proposer import StrategyProposer, strategy_workers
 from ._result import TuneResult
 from ._search import HOPELESS_AFTER_FAILURES, Results, Search
 from ._session import TimeLimit
-from ._stored import known_fault, run_key, stored_kernel, task_key
+from ._stored import known_fault, run_for, stored_kernel, task_key
 
 # A strategy takes about as long to propose one candidate as to propose a batch.
 MIN_BATCH, MAX_BATCH = 16, 32
@@ -74,9 +74,7 @@ class Tuning:
         self.options = options
         self.result: TuneResult | None = None
         self.error: AmosError | None = None
-        self._run = records.open_run(
-            task_key(self.operator, evaluator), run_key(options), fresh=options.fresh
-        )
+        self._run = run_for(records, task_key(self.operator, evaluator), options)
         stored = self._run.winner()
         self._stored = None if stored and known_fault(self.operator, stored.program) else stored
         self._new_trials: list[Trial] = []
@@ -146,7 +144,8 @@ class Tuning:
         evaluator, options = self.evaluator, self.options
         require_defined(self.operator)
         evaluator.start()
-        self._generator = generator = evaluator.generator(self.operator, options.narrowing)
+        todays = evaluator.generator(self.operator, options.narrowing)
+        self._generator = generator = todays.as_of(self._run.key.generator_version)
         self._clock_origin = time.perf_counter() - self._run.elapsed_seconds()
         earlier = {
             config: Outcome(

@@ -17,7 +17,7 @@ from amos_py.runtime._emulator._shared_memory import Actors, SharedMemory, Stamp
 from amos_py.runtime._emulator._warp import Threads
 from amos_py.tensorization_phases.cuda._block import Block
 from amos_py.tensorization_phases.cuda._points import LoopPoint
-from amos_py.tensorization_phases.cuda.parts import _epilogue, _operands, _producers
+from amos_py.tensorization_phases.cuda.parts import _epilogue, _loaders, _producers
 
 WGMMA = {"intrinsic": "wgmma_fp16_fp32", "shape": "64x32x16", "tile_k": 64, "stages": 2}
 WMMA = {
@@ -147,7 +147,7 @@ def test_out_of_bounds_store(monkeypatch):
 
 def test_misaligned_load(monkeypatch):
     def plant():
-        monkeypatch.setattr(_operands, "in_bytes", lambda offset, bits: offset * 2 + 2)
+        monkeypatch.setattr(_loaders, "in_bytes", lambda offset, bits: offset * 2 + 2)
 
     assert found(plant, ALIGNED, **WMMA).startswith("misaligned 16-byte access at byte 2 of a ")
 
@@ -163,7 +163,7 @@ def test_tma_refills_a_stage_that_ldmatrix_read_with_no_fence_between(drop):
 
 def test_read_of_unwritten_shared_memory(monkeypatch):
     def plant():
-        monkeypatch.setattr(_operands.RegisterLoader, "deliver", lambda *arguments: None)
+        monkeypatch.setattr(_loaders.RegisterLoader, "deliver", lambda *arguments: None)
 
     assert found(plant, MISALIGNED, **WMMA).startswith("read of unwritten byte")
 

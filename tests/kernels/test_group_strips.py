@@ -156,7 +156,7 @@ def test_the_model_ranks_strips_against_each_other_and_against_tiles():
             generator_for(RESNEXT.format(groups), intrinsic="mma_fp16_fp32", merge=merge),
             random.Random(0),
         )
-        return min(generator.predict_us(generator.space.sample(rng)) for _ in range(60))
+        return min(generator.predict_us(generator.space.sample(rng)) for _ in range(400))
 
     tuned_us = predicted_us(32, **TUNED)
     multiply_adds = 16 * 56 * 56 * 128 * 36

@@ -79,7 +79,7 @@ def test_mapping_imports_nothing_of_cuda():
 @pytest.mark.parametrize("package", ["tasks", "evaluators", "tuning", "commands", "studies", "pytorch"])
 def test_the_tuner_sees_only_a_target(package):
     used = {name for name in imported_names(PACKAGE / package) if "tensorization_phases" in name}
-    stated = {"GENERATOR_VERSION", "Plan", "Target", "list_mappings", "make_target"}
+    stated = {"GENERATOR_VERSION", "RESUMED_VERSIONS", "Plan", "Target", "list_mappings", "make_target"}
     assert used <= {f"amos_py.tensorization_phases.{name}" for name in stated}
 
 
@@ -106,8 +106,9 @@ def test_no_early_check_claims_more_shared_memory_than_the_plan(knobs):
     workload, rng = "conv2d:n=16,c=64,h=28,w=28,k=128,r=3,s=3,pad=1", random.Random(0)
     roomy = replace(H100, blocks_per_sm=1)  # so that its grids are those of the tight card
     generator = generator_for(workload, device=roomy, **knobs)
-    for _ in range(8):
-        config = generator.space.sample(rng)
+    configs = [config for _ in range(10) if (config := generator.space.sample(rng))]
+    assert len(configs) >= 8
+    for config in configs:
         schedule, needed_bytes = generator.space.schedule(config), generator.plan(config).shared_bytes
         reserved_bytes = H100.shared_bytes_per_sm - H100.shared_bytes_per_block
         just_enough = replace(

@@ -57,6 +57,23 @@ def test_a_stored_run_goes_on(workload, options, tmp_path):
     assert (len(result.trials), result.new_trials) == (6, 2)
 
 
+def test_a_fresh_run_searches_todays_knobs_and_is_the_one_that_goes_on(tmp_path):
+    db = shutil.copy(RELEASED / "records-1-generator-2.db", tmp_path)
+    request = {"device": "model:h100", "db": db, "strategy": "heron", "set": {"keys": "random"}}
+    earlier = amos_py.tune(CONV, trials=4, progress=False, **request)
+    assert earlier.new_trials == 0 and "crews" not in earlier.schedule
+    assert "crews" in amos_py.tune(CONV, trials=2, fresh=True, progress=False, **request).schedule
+    assert amos_py.tune(CONV, trials=3, progress=False, **request).new_trials == 1
+
+
+@pytest.mark.parametrize(("name", "flag"), [("unfinished-sample", "--sample"), ("small-whole", "--whole")])
+def test_a_stored_recording_goes_on(name, flag, amos, tmp_path):
+    path = shutil.copy(RELEASED / f"{name}-1-generator-2.json.xz", tmp_path)
+    reply = amos("record", DENSE, "--device", "model:h100", flag, 12, "--out", path, "--json")
+    (space,) = reply["spaces"]
+    assert (space["points"], space["new_points"], space["complete"]) == (12, 4, True)
+
+
 def test_a_comparison_gives_the_table_that_its_release_gave_and_a_page(amos, tmp_path):
     def rows(path):
         return list(csv.DictReader(path.read_text().splitlines()))

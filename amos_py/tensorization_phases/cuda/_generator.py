@@ -23,12 +23,11 @@ from ._demand import DEMAND_NAMES, DEMAND_NAMES_OF_VERSION_2, Demand, demand_of
 from ._estimate import feature_table, latency_us
 from ._plan import Plan
 from ._planner import Planner
-from ._schedule import GENERATOR_VERSION, knobs_after, todays_schedule
+from ._schedule import GENERATOR_VERSION, RESUMED_VERSIONS, knobs_after, todays_schedule
 from .strips._estimate import strip_demand, strip_latency_us
 from .strips._planner import StripPlanner
 
 _FEWEST_FOR_A_TABLE = 16  # its NumPy calls cost about as much as so many plans one by one
-_FIRST_DATED_VERSION = 2  # Whole spaces came with it, and it stands in for the one before.
 
 
 class CUDAScheduleGenerator(ScheduleGenerator):
@@ -41,7 +40,7 @@ class CUDAScheduleGenerator(ScheduleGenerator):
         operator, device, intrinsics, mappings, allowed, fixed, *dated = ingredients
         version = dated[0] if dated else GENERATOR_VERSION
         self._costs, self._lacking = COSTS, knobs_after(version)
-        if version == _FIRST_DATED_VERSION:
+        if version == 2:
             self._costs, self.feature_names = COSTS_OF_VERSION_2, ("predicted_us", *DEMAND_NAMES_OF_VERSION_2)
             # It had no strips of groups.
             mappings = [mapping for mapping in mappings if len(mapping.lanes) < 2]
@@ -59,7 +58,7 @@ class CUDAScheduleGenerator(ScheduleGenerator):
         if version >= GENERATOR_VERSION:
             return self
         *others, fixed = self._ingredients[:6]
-        version = max(version, _FIRST_DATED_VERSION)
+        version = max(version, RESUMED_VERSIONS.start)  # The first of these stands in for those before it.
         fixed = {name: values for name, values in fixed.items() if name not in knobs_after(version)}
         dated = type(self).__new__(type(self))
         dated.__setstate__((*others, fixed, version))

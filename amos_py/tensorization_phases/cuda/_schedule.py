@@ -11,8 +11,9 @@ from .parts import PARTS
 _LATER_KNOBS = {name: later for part in PARTS for name, later in part.later_knobs.items()}
 # Raise this above GENERATOR_VERSION when a schedule stops meaning the same kernel.
 _OLDEST_VERSION = 1
-# Runs of other versions are not resumed.
 GENERATOR_VERSION = max(_OLDEST_VERSION, *(later.version for later in _LATER_KNOBS.values()))
+# `as_of` can rebuild the spaces of these versions, so their runs and recordings go on.
+RESUMED_VERSIONS = range(2, GENERATOR_VERSION + 1)
 
 
 @cache

@@ -47,6 +47,12 @@ class Keep(Part):
             "raster",
             lambda keep, raster: keep == "none" or raster == 1,
         )
+        space.table(
+            "a kept operand has all its steps",
+            "keep",
+            "tail_split",
+            lambda keep, splits: keep == "none" or splits == 1,
+        )
         check_slots(space, "the kept operand does not fit shared memory")
 
     def plan(self, plan: Plan) -> None:

@@ -38,6 +38,7 @@ class Tail(Part):
 
         only_with("only persistent blocks share their last tiles", "persistent", bool)
         only_with("blocks that share their loads share no sums", "multicast", lambda mode: mode == "none")
+        only_with("crews that take turns share no sums", "crews", lambda crews: crews == 1)
         only_with(
             "halves of a register do not add",
             "intrinsic",
@@ -47,10 +48,6 @@ class Tail(Part):
 
     def plan(self, plan: Plan) -> None:
         if (splits := plan.schedule.tail_split) > 1:
-            require(plan.crews == 1, "crews that take turns share no sums")
-            require(
-                plan.stream_a.is_reloaded and plan.stream_b.is_reloaded, "a kept operand has all its steps"
-            )
             plan.tail = _SharedTail(splits)
 
     def claim(self, plan: Plan, resources: Resources) -> None:
