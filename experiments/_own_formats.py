@@ -20,6 +20,7 @@ class Format(NamedTuple):
     build: Build
     stream: str = ""  # These fields should reach the instruction as a stream.
     arithmetic: str = "pairs"
+    needs_freezing: bool = False
 
 
 def _product(m: int, n: int, k: int, a: Element, w: Element, total: str = "float32") -> Any:
@@ -87,6 +88,23 @@ def _with_packed_zeros(packed: Any, j: Any, r: Any) -> Any:
     return _nibble(packed, j, r) - (zeros(j // 8, r // 64) >> j % 8 * 4 & 15)
 
 
+def _by_columns(m: int, n: int, k: int) -> Any:
+    """Words hold eight k each, and n is the last axis of all the weights' tensors."""
+    a, packed = te.placeholder((m, k), "float16", "a"), te.placeholder((k // 8, n), "int32", "packed")
+    scales = te.placeholder((k // _GROUP, n), "float16", "scales")
+
+    def weight(j: Any, r: Any) -> Any:
+        return ((packed(r // 8, j) >> r % 8 * 4 & 15) - 8).astype("float16") * scales(r // _GROUP, j)
+
+    return _product(m, n, k, a, weight)
+
+
+def _along_rows(m: int, n: int, k: int) -> Any:
+    """Words hold ten neighbouring rows each, in three bits."""
+    a, packed = te.placeholder((m, k), "bfloat16", "a"), te.placeholder((k, -(-n // 10)), "int32", "packed")
+    return _product(m, n, k, a, lambda j, r: (packed(r, j // 10) >> j % 10 * 3 & 7).astype("bfloat16"))
+
+
 def _small_blocks(m: int, n: int, k: int) -> Any:
     a, w = te.placeholder((m, k), "float8_e5m2", "a"), te.placeholder((n, k), "float8_e4m3fn", "w")
     scales = te.placeholder((n, k // _GROUP), "float16", "scales")
@@ -135,6 +153,8 @@ FORMATS = {
     "on_a_curve": Format(
         "fp16", _weights(_WORDS, lambda *at: te.exp(_nibble(*at).astype("float32") * 0.25)), _NIBBLES, "fp32"
     ),
+    "by_columns": Format("fp16", _by_columns, "4 bits, signed", needs_freezing=True),
+    "along_rows": Format("bf16", _along_rows, _NIBBLES, needs_freezing=True),
     "small_blocks": Format("e5m2e4m3", _small_blocks),
     "nibbles_by_bytes": Format("u8s8", _nibbles_by_bytes),
 }

@@ -40,7 +40,7 @@ def draw_quantised_case(number: int, styles: Sequence[str], seed: int = 0) -> Qu
         while True:
             case = draw_case(rng.randrange(1 << 30), styles, seed, [dtype])
             if operator in (None, read_workload(case.workload).kind):
-                return QuantisedCase(**vars(case) | {"frozen": rng.random() < 0.5})
+                return replace(QuantisedCase(**vars(case)), frozen=rng.random() < 0.5)
 
     return _KINDS[at](plain, own_turn, rng)
 
@@ -104,6 +104,7 @@ def _own_format(plain: Plain, turn: int, rng: random.Random) -> QuantisedCase:
     case = replace(
         case, workload=workload, accumulate=operator.accumulate, out_dtype=operator.output.dtype, kind=name
     )
+    case = replace(case, frozen=case.frozen or own.needs_freezing)
     return _mostly_streamed(case, rng) if own.stream else case
 
 

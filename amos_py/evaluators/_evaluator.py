@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from ..core import AmosError, one_line
-from ..hw_abstraction import Machine
+from ..hw_abstraction import Device, Machine, can_multiply
 from ..ir import Operator, Program
 from ..records import Stop, Winner
 from ..runtime import Comparison, Outcome
@@ -71,7 +71,13 @@ class Evaluator(ABC):
 
     def operator(self, workload: Workload) -> Operator:
         """What the workload means on its device."""
-        return workload.operator()
+        operator, card = workload.operator(), self.device
+        lacks_the_type = isinstance(card, Device) and not can_multiply(card, operator.dtype)
+        if (
+            operator.scales and workload.dtype is None and lacks_the_type
+        ):  # The scales then join their operands.
+            return replace(workload, dtype="tf32").operator()
+        return operator
 
     def generator(self, operator: Operator, narrowing: Narrowing) -> Target:
         """The space whose points it can try."""

@@ -35,7 +35,6 @@ from ._device_function import asm as asm
 from ._device_function import operands as operands
 from ._device_function import placeholders as placeholders
 from ._evaluate import evaluate as evaluate
-from ._expression import BITWISE as BITWISE
 from ._expression import FUNCTIONS as FUNCTIONS
 from ._expression import LOGIC as LOGIC
 from ._expression import ROUNDINGS as ROUNDINGS
@@ -87,7 +86,6 @@ from ._scalar import select as select
 from ._scalar import type_of as type_of
 from ._types import ACCUMULATORS as ACCUMULATORS
 from ._types import FROM_TVM as FROM_TVM
-from ._types import MIXED_TYPES as MIXED_TYPES
 from ._types import OUTPUT_TYPES as OUTPUT_TYPES
 from ._types import Types as Types
 from ._types import choose_types as choose_types

@@ -20,6 +20,7 @@ from ..ir import (
     joined_type,
     operand_type,
     steady_run,
+    variables,
     walk,
 )
 
@@ -48,6 +49,8 @@ def _separated(operator: Operator) -> Operator | None:
             return None
         if not all(isinstance(index, Var | Const) for index in element.indices):
             return None
+        if variables(operand) != variables(element):
+            return None  # A scale would then tell apart outputs that share this element.
         elements.append(element)
         scales.append([factor for factor in factors if factor is not element])
     dtype = joined_type(*(element.tensor.dtype for element in elements))

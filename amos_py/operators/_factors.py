@@ -144,12 +144,17 @@ def infer_operand_type(factors: Factors, sum_type: str, reader: TeReader) -> str
         candidates = ["fp8"] * ("fp8" in written) + ["e5m2", "e4m3e5m2", "e5m2e4m3"] * ("e5m2" in written)
         candidates += ["fp16", "bf16", "tf32"]
     else:
-        candidates = ["bin1", "int4", "int8", "u8s8", "s8u8", "uint8"]
+        candidates = ["bin1", "int4", "int8", "u8s8"]
     for dtype in candidates:
         if all(map(reader.fits, (factors.a, factors.b), side_types(stored_as(dtype)))):
             return dtype
     if not TYPES[sum_type].is_float:
-        return "int8"  # A wider type may be clamped to it, which `check_operand` decides.
+        # A wider type may be clamped or masked to one of these. `check_operand` explains a misfit.
+        for dtype in ("int8", "u8s8", "s8u8", "uint8"):
+            sides = zip((factors.a, factors.b), side_types(dtype), strict=True)
+            if all(stays_within(operand, side_type, reader.extents) for operand, side_type in sides):
+                return dtype
+        return "int8"
     raise InputError(
         f"the factors {describe(factors.a)} and {describe(factors.b)} are {' and '.join(sorted(written))}, "
         f"which Tensor Cores do not multiply into {sum_type}; cast them to {' or '.join(candidates[-2:])}"

@@ -227,6 +227,9 @@ class TeReader:
             return _select(*(self.read(part, scope) for part in parts))
         if kind == "Not":
             return apply("not", self.read(node.a, scope))
+        if kind == "BitwiseNot":
+            value = self.read(node.a, scope)
+            return apply("not", value) if _tvm_type(node) == "bool" else apply("xor", value, -1)
         if not hasattr(node, "b"):
             raise InputError(f"a {kind} expression cannot be tensorized; write it with arithmetic")
         left, right = self.read(node.a, scope), self.read(node.b, scope)

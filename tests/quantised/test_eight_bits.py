@@ -9,9 +9,11 @@ import pytest
 from plans import H100, TWO_SMS, generator_for, plainest_plan, quick_plan
 from tvm import te
 
+import amos_py as amos
 from amos_py import InputError
 from amos_py.hw_abstraction._devices import MODELS
-from amos_py.ir import MIXED_TYPES, random_array
+from amos_py.ir import random_array
+from amos_py.ir._types import MIXED_TYPES
 from amos_py.operators import from_te, parse_workload
 from amos_py.runtime._emulator import emulate, verify
 from amos_py.tasks import operator_warnings
@@ -21,18 +23,20 @@ BLOCKS = "dense:m=70,n=200,k=400,scaling=block"
 WGMMA = {"shape": "64x32x32", "tile_k": 128, "stages": 2}
 
 
-def product(a_type, w_type, weight=lambda value, j, r: value):
+def product_in_te(a_type, w_type, weight=lambda value, j, r: value, k=256):
     a, w, r = (
-        te.placeholder((64, 256), a_type, "a"),
-        te.placeholder((16, 256), w_type, "w"),
-        te.reduce_axis((0, 256)),
+        te.placeholder((64, k), a_type, "a"),
+        te.placeholder((16, k), w_type, "w"),
+        te.reduce_axis((0, k)),
     )
-    return from_te(
-        te.compute(
-            (64, 16),
-            lambda i, j: te.sum(a[i, r].astype("float32") * weight(w[j, r].astype("float32"), j, r), axis=r),
-        )
+    return te.compute(
+        (64, 16),
+        lambda i, j: te.sum(a[i, r].astype("float32") * weight(w[j, r].astype("float32"), j, r), axis=r),
     )
+
+
+def product(*arguments, **sizes):
+    return from_te(product_in_te(*arguments, **sizes))
 
 
 def scaled_by(block):
@@ -89,6 +93,46 @@ def test_a_users_block_scales_leave_the_operands_in_8_bits():
     operator = product("float8_e4m3fn", "float8_e4m3fn", scaled_by(64))
     assert operator.dtype == "fp8" and not operator_warnings(operator)
     assert verify(quick_plan(generator_for(operator), random.Random(0))) is None
+
+
+def test_a_card_without_fp8_takes_a_users_block_scales_in_tf32():
+    output = product_in_te("float8_e4m3fn", "float8_e4m3fn", scaled_by(64))
+    assert all("tf32" in each["intrinsic"] for each in amos.mappings(output, device="model:a100"))
+
+
+def test_a_scale_that_is_infinite_at_zero_is_not_read_past_the_end_of_k():
+    scales = te.placeholder((16, 5), "float32", "scales")
+    operator = product("int8", "int8", lambda value, j, r: value * (1 / scales[j, r // 32]), k=160)
+    assert operator.scales and verify(plainest_plan(operator, **WGMMA)) is None
+
+
+def test_a_scale_for_each_output_stays_inside_the_sum():
+    a, w, r = te.placeholder((4, 64), "int8"), te.placeholder((8, 64), "int8"), te.reduce_axis((0, 64))
+    scales = te.placeholder((4, 8, 2), "float32")
+
+    def element(i, j):
+        return te.sum(a[i, r].astype("float32") * (w[j, r].astype("float32") * scales[i, j, r // 32]), axis=r)
+
+    assert verify(quick_plan(generator_for(from_te(te.compute((4, 8), element))), random.Random(0))) is None
+
+
+@pytest.mark.parametrize(
+    ("a_type", "w_type", "weight", "dtype"),
+    [
+        ("int8", "uint8", lambda w: w & 15, "int8"),
+        ("int8", "uint8", lambda w: w, "s8u8"),
+        ("uint8", "uint8", lambda w: w, "uint8"),
+        ("uint8", "int32", lambda w: (~w & 15) - 8, "u8s8"),
+    ],
+)
+def test_integers_get_the_instruction_that_holds_their_range(a_type, w_type, weight, dtype):
+    a, w, r = te.placeholder((4, 32), a_type), te.placeholder((8, 32), w_type), te.reduce_axis((0, 32))
+    operator = from_te(
+        te.compute(
+            (4, 8), lambda i, j: te.sum(a(i, r).astype("int32") * weight(w(j, r)).astype("int32"), axis=r)
+        )
+    )
+    assert operator.dtype == dtype and verify(plainest_plan(operator)) is None
 
 
 def test_a_product_that_falls_back_to_a_wider_instruction_says_so():

@@ -12,10 +12,12 @@ from tvm import te
 
 import amos_py as amos
 from amos_py.hw_abstraction._devices import MODELS
+from amos_py.ir import random_array
 from amos_py.operators import from_te, parse_workload
 from amos_py.runtime._call_form import CallForm
 from amos_py.runtime._compiler import compile_source
 from amos_py.runtime._emulator import emulate, verify
+from amos_py.tensorization_phases.cuda.parts._launch import DEPENDENT_LAUNCHES
 
 STREAM = {"swap": 1, "patch": 1}
 WGMMA = {**STREAM, "shape": "64x16x16", "tile_k": 128, "stages": 2}
@@ -50,10 +52,12 @@ def test_each_stored_value_becomes_just_its_weight(weights, dtype, frozen):
     assert np.array_equal(emulate(plan, [np.eye(64, dtype=wide), stored, scales, zeros]), due.T)
 
 
-@BOTH_ORDERS
-@pytest.mark.parametrize("name", [name for name, own in FORMATS.items() if own.stream])
+@pytest.mark.parametrize(
+    ("name", "frozen"),
+    [(name, frozen) for name, own in FORMATS.items() for frozen in {own.needs_freezing, True} if own.stream],
+)
 def test_a_users_format_becomes_a_stream(name, frozen):
-    _, build, field, arithmetic = FORMATS[name]
+    _, build, field, arithmetic, _ = FORMATS[name]
     plan = plainest_plan(
         replace(from_te(build(9, 40, 256)), is_frozen=frozen), **{**WGMMA, "tile_k": 256, "stages": 1}
     )
@@ -88,6 +92,32 @@ def test_weights_that_make_no_stream_still_compute(sizes):
     assert "stream" not in plan.parts() and verify(plan) is None
 
 
+def test_a_scale_that_is_infinite_at_zero_is_not_read_past_the_end_of_k():
+    a, w = te.placeholder((8, 160), "float16", "a"), te.placeholder((16, 160), "int4", "w")
+    divisors, r = te.placeholder((16, 5), "float32", "divisors"), te.reduce_axis((0, 160), "r")
+
+    def element(i, j):
+        weight = w[j, r].astype("float16") * (0.01 / divisors[j, r // 32]).astype("float16")
+        return te.sum(a[i, r].astype("float32") * weight.astype("float32"), axis=r)
+
+    plan = plainest_plan(from_te(te.compute((8, 16), element)), **WGMMA)
+    assert plan.parts()["stream"].endswith("in pairs") and verify(plan) is None
+
+
+def test_packed_words_are_verified_on_all_their_fields():
+    _, packed, _ = from_te(FORMATS["nibbles_in_words"].build(9, 40, 256)).inputs
+    assert len(np.unique(random_array(packed, np.random.default_rng(0)) >> 20 & 15)) == 16
+
+
+@pytest.mark.parametrize("launch", DEPENDENT_LAUNCHES)
+def test_scales_are_read_only_after_a_dependent_launch_has_waited(launch):
+    for operator, knobs in (
+        (dense("weights=int4"), WGMMA),
+        (dense("scaling=block", "fp8"), {"shape": "64x16x32"}),
+    ):
+        assert verify(plainest_plan(operator, **knobs).launched(launch)) is None
+
+
 def test_the_filters_of_a_convolution_can_be_a_stream():
     x, w = te.placeholder((1, 12, 32), "float16", "x"), te.placeholder((24, 3, 32), "int4", "w")
     s, c = te.reduce_axis((0, 3), "s"), te.reduce_axis((0, 32), "c")
@@ -97,6 +127,14 @@ def test_the_filters_of_a_convolution_can_be_a_stream():
     )
     plan = plainest_plan(from_te(out), **MMA)
     assert plan.a.stream and verify(plan) is None
+
+
+def test_weights_that_are_packed_anew_serve_every_number_of_rows():
+    def ready(rows):
+        operator = replace(from_te(FORMATS["by_columns"].build(rows, 64, 256)), is_frozen=True)
+        return CallForm(quick_plan(generator_for(operator), random.Random(rows), draws=1).build()).ready
+
+    assert ready(1) == ready(300)
 
 
 def test_every_number_of_rows_takes_the_same_prepared_weights():

@@ -104,9 +104,8 @@ def _finalists(stopwatch: Stopwatch, replays: dict[str, Callable[[], None]]) -> 
         probes_us[name] = min(probes_us[name], *stopwatch.time_us(replays[name], 2, warm_ups=1))
     finalists = []
     for peer in dict.fromkeys(map(_peer_of, replays)):
-        ranked = sorted((name for name in replays if _peer_of(name) == peer), key=probes_us.__getitem__)[
-            :_FINALISTS
-        ]
+        own = [name for name in replays if _peer_of(name) == peer]
+        ranked = sorted(own, key=probes_us.__getitem__)[:_FINALISTS]
         finalists += [name for name in ranked if probes_us[name] <= _FINALIST_MARGIN * probes_us[ranked[0]]]
     return finalists
 
@@ -166,9 +165,8 @@ class _VendorGraphs:
         # The first calls choose an algorithm and allocate workspaces, which a capture cannot do.
         self._require_agreement(run_once())
         if (workload := self._bench.operator.workload) and workload.is_quantised:
-            for (
-                tensors
-            ) in self._input_sets:  # Such a call prepares each set of weights when it first sees it.
+            # Such a call prepares each set of weights when it first sees it.
+            for tensors in self._input_sets:
                 function(*tensors)
         single_run_us = min(self._stopwatch.time_us(run_once, repeats=3))
         self.turns = self.turns or careful_turns(single_run_us, len(self._input_sets))

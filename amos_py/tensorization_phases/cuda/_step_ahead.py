@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...hw_abstraction import PREFETCH, ElementwiseMemoryAbstraction, load_global_early
-from ...ir import Expr, Index, Load, Var, below, loads, minimum, rewrite, variables
+from ...ir import Expr, Index, Load, Var, below, loads, minimum, rewrite, select, variables
 from ._block import spread
 from ._points import LoopPoint, in_bytes, locate
 
@@ -31,11 +31,11 @@ class StepAhead:
     ) -> None:
         """`along` is the axis of the operand's rows, and the tile's number on it. The places are within the tile."""
         self._block, self._work, self._along, self._depths = block, work, along, depths
-        builder, summed = block.builder, {loop.name for loop in block.plan.depth.loops}
+        builder, self._summed = block.builder, {loop.name for loop in block.plan.depth.loops}
         self._names: dict[Any, Var] = {
             load: Var(f"STEADY{at}") for at, load in enumerate(dict.fromkeys(loads(expr)))
         }
-        self._moving = [load for load in self._names if variables(load) & summed]
+        self._moving = [load for load in self._names if variables(load) & self._summed]
         self._rows = [work.batch | locate(builder, *along, row) for row in rows]
         self._bits = {
             load: builder.registers(
@@ -85,7 +85,11 @@ class StepAhead:
         return [points[first : first + len(self._rows)] for first in range(0, len(points), len(self._rows))]
 
     def value(self, expr: Expr, point: LoopPoint) -> Any:
-        return self._block.emitter.value(rewrite(expr, lambda node: self._names.get(node, node)), point)
+        """Past the end of k it is zero. A NaN or an infinity there would outlast the other operand's zeros."""
+        value = self._block.emitter.value(rewrite(expr, lambda node: self._names.get(node, node)), point)
+        if isinstance(expr, Load) or not variables(expr) & self._summed:
+            return value
+        return select(point.valid_for(self._summed), value, 0)
 
     def _points(self, tile_k: Index) -> list[LoopPoint]:
         depths = [locate(self._block.builder, self._block.plan.depth, tile_k, k) for k in self._depths]

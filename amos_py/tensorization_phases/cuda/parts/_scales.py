@@ -204,7 +204,8 @@ class _ScaledSums(Accumulators):
     def _block_sums(self, views: list[Any], first_k: int, first_fragment: int) -> Registers:
         plan, builder, multiply = self._block.plan, self._block.builder, self._multiply
         fragments = range(first_fragment, first_fragment + plan.scaling.fragments)
-        count, depth = self.first_register(len(fragments), 0), self._intrinsic.shape[2]
+        count = len(fragments) * plan.schedule.frags_n * self._intrinsic.accumulator_registers
+        depth = self._intrinsic.shape[2]
         sums = builder.registers("block_sums", count, self._intrinsic.signature.accumulator_type)
         transposed = (plan.a.tile.transposed, plan.b.tile.transposed)
         if (function := multiply.starting_function(transposed)) is None:

@@ -27,9 +27,8 @@ if TYPE_CHECKING:
     from .._resources import Resources
 
 _MOST_BATCH = 4  # instructions along k
-_BATCH_SUMS = (
-    256  # With a quarter as many sums, the fragments of a longest batch still leave registers enough.
-)
+# With a quarter as many sums, the fragments of a longest batch still leave registers enough.
+_BATCH_SUMS = 256
 _STEADY_INSTRUCTIONS = 5  # A scale's address, its load, and its conversion to a pair take so many.
 
 
@@ -65,7 +64,7 @@ class Streams(Part):
 
     def earlier_kernels(self, plan: Plan) -> Iterator[BuiltKernel]:
         if plan.a.stream and plan.a.stream.is_reordered:
-            yield reordering_kernel(plan.a.stream, plan.launch)
+            yield reordering_kernel(plan.a.stream, plan.operator, plan.launch)
 
     def scratch(self, plan: Plan) -> Iterator[Scratch]:
         if plan.a.stream and plan.a.stream.is_reordered:

@@ -3,15 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ....core import TYPES
-from ....ir import INTEGER_RANGES, Apply, Cast, Const, Expr, Load, evaluate, is_float8, loads, variables
+from ....core import TYPES, Tensor
+from ....ir import (
+    INTEGER_RANGES,
+    LOGIC,
+    Apply,
+    Cast,
+    Const,
+    Expr,
+    Extents,
+    Load,
+    Loop,
+    Var,
+    evaluate,
+    is_float8,
+    loads,
+    value_range,
+    variables,
+    walk,
+)
 
 CHUNK_BYTES = 16  # A format may order its fields as it likes within so many bytes.
+FIELD_BITS = (1, 2, 4, 8)
 _WORD_BITS = 32
 _ZERO = -1  # This stands for a bit that is always zero.
 
@@ -26,6 +44,7 @@ class Field:
     bits: int
     kind: str  # "signed", "unsigned", "fp8" or "e5m2"
     order: tuple[int, ...]  # Each position of a chunk has that one of the chunk's fields.
+    value: Expr | None = None  # With this, the fields lie in no such rows until they have been packed anew.
 
     @property
     def is_float(self) -> bool:
@@ -47,7 +66,7 @@ def field_of(expr: Expr, positions: Positions) -> Field | None:
     is_signed = sources[0, -1] != _ZERO
     due = first[:, None] + np.minimum(np.arange(_WORD_BITS), bits - 1)
     due[:, bits:] = due[:, bits:] if is_signed else _ZERO
-    if bits not in (1, 2, 4, 8) or not np.array_equal(sources, due):
+    if bits not in FIELD_BITS or not np.array_equal(sources, due):
         return None
     per_chunk, row_bytes = 8 * CHUNK_BYTES // bits, tensor.size_bytes // math.prod(tensor.shape[: len(row)])
     if row_bytes % CHUNK_BYTES or len(first) * bits != 8 * row_bytes:
@@ -57,6 +76,27 @@ def field_of(expr: Expr, positions: Positions) -> Field | None:
         return None
     kind = tensor.dtype if is_float8(tensor.dtype) else "signed" if is_signed else "unsigned"
     return Field(row, bits, kind, tuple((chunks[0] // bits).tolist()))
+
+
+def field_to_pack(expr: Expr, bits: int, spatial: Sequence[Loop], extents: Extents) -> Field | None:
+    """A field of so many bits that can hold the expression's value, wherever that is stored."""
+    if not all(map(_is_integer_work, walk(expr))):
+        return None
+    low, high = value_range(expr, extents)
+    lowest = -(1 << bits - 1) if low < 0 else 0
+    if low < lowest or high >= lowest + (1 << bits) or (isinstance(expr, Apply) and expr.op in LOGIC):
+        return None
+    row = tuple(Var(loop.name) for loop in spatial if loop.name in variables(expr))
+    return Field(row, bits, "signed" if lowest else "unsigned", tuple(range(8 * CHUNK_BYTES // bits)), expr)
+
+
+def _is_integer_work(node: Expr) -> bool:
+    match node:
+        case Load(Tensor(dtype=dtype)) | Cast(dtype):
+            return dtype in INTEGER_RANGES
+        case Const():
+            return isinstance(node.value, int)
+    return True
 
 
 def along_k(expr: Expr, positions: Positions) -> np.ndarray | None:

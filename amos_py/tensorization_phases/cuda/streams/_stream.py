@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,13 +27,15 @@ from ....ir import (
 from ..._caches import analyses
 from ...mapping._axis import volume
 from ...mapping._contraction import Contraction
-from ._fields import Field, Positions, along_k, field_of
+from ._fields import FIELD_BITS, Field, Positions, along_k, field_of, field_to_pack
 from ._picks import Pick, lane_order, picks_of
 from ._steps import FIELD, Step, steps_of
 
 INSTRUCTION_DEPTH = 16  # Streams feed the instructions that take so many 16-bit elements along k.
 _LEAST_ROW_BYTES = 32  # No swizzle is narrower.
 _LONGEST_SUM = 1 << 17  # The analysis follows each bit of a row.
+
+_Finder = Callable[[Expr], Field | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,7 @@ class Stream:
     is_reordered: bool  # The kernel reads a copy of the source that is in lane order.
     of_bytes: Contraction  # Its operand is the stored bytes, and its sum runs along those.
     stored: Tensor  # the bytes that the kernel reads
+    packed_loops: tuple[Loop, ...]  # Fields that are packed anew follow these loops, the outermost first.
 
     @property
     def chunk_elements(self) -> int:
@@ -71,40 +74,69 @@ def stream_of(contraction: Contraction, side: str) -> Stream | None:
         return None
     grid = np.unravel_index(np.arange(volume(depth)), [loop.extent for loop in depth])
     positions = {loop.name: values for loop, values in zip(depth, grid, strict=True)}
-    fields: set[Field | None] = set()
-    transform = _around_fields(operand, source, positions, fields)
-    if len(fields) != 1 or (field := fields.pop()) is None or not _reads_need_no_guard(operand, contraction):
+    finders: list[_Finder] = [partial(field_of, positions=positions)]
+    if source in operator.frozen_inputs:
+        finders += [
+            partial(field_to_pack, bits=bits, spatial=contraction.spatial, extents=contraction.extents)
+            for bits in FIELD_BITS
+        ]
+    found = next(filter(None, (_with_one_field(operand, source, find) for find in finders)), None)
+    if found is None or not _reads_need_no_guard(operand, contraction):
         return None
+    transform, field = found
     group, row_bytes = math.gcd(*_changes(transform, positions)), volume(depth) * field.bits // 8
-    if group % INSTRUCTION_DEPTH or row_bytes < _LEAST_ROW_BYTES:
+    if group % INSTRUCTION_DEPTH or row_bytes < _LEAST_ROW_BYTES or volume(depth) % len(field.order):
         return None
 
-    is_in_lane_order = field.order == lane_order(field)
+    is_in_lane_order = field.value is None and field.order == lane_order(field)
     is_reordered = source in operator.frozen_inputs and not is_in_lane_order
     room_bits = TYPES[operator.dtype].mantissa_bits or 0
     if (picks := () if is_in_lane_order or is_reordered else picks_of(field, room_bits)) is None:
         return None
     name = f"{REORDERED}{source.name}_{field.kind}_{field.bits}_" if is_reordered else source.name
-    stored = Tensor(name, (*source.shape[: len(field.row)], row_bytes), "uint8")
+    rows = source.shape[: len(field.row)]
+    packed_loops: list[Loop] = []
+    if field.value is not None:
+        packed_loops = [loop for loop in contraction.spatial if Var(loop.name) in field.row]
+        rows, packed_loops = tuple(loop.extent for loop in packed_loops), [*packed_loops, *depth]
+        name += "".join(f"{loop.name}_" for loop in packed_loops)  # Their order is part of the layout.
+    stored = Tensor(name, (*rows, row_bytes), "uint8")
     byte = Loop(contraction.fresh_name("byte"), row_bytes)
     load = Load(stored, (*field.row, Var(byte.name)))
     of_bytes = replace(contraction, reduce=(byte,), a=load, b=load)
     steps = steps_of(transform, field, operator.dtype)
     return Stream(
-        source, field, operator.dtype, transform, steps, group, picks, is_reordered, of_bytes, stored
+        source,
+        field,
+        operator.dtype,
+        transform,
+        steps,
+        group,
+        picks,
+        is_reordered,
+        of_bytes,
+        stored,
+        tuple(packed_loops),
     )
 
 
-def _around_fields(node: Expr, source: Tensor, positions: Positions, fields: set[Field | None]) -> Expr:
+def _with_one_field(operand: Expr, source: Tensor, find: _Finder) -> tuple[Expr, Field] | None:
+    """The transform and its field, if every read of the source is a part of that one."""
+    fields: set[Field | None] = set()
+    transform = _around_fields(operand, source, find, fields)
+    return (transform, field) if len(fields) == 1 and (field := fields.pop()) else None
+
+
+def _around_fields(node: Expr, source: Tensor, find: _Finder, fields: set[Field | None]) -> Expr:
     """Put FIELD in the place of each largest part that is a field of the source, and collect those."""
     tensors = {load.tensor for load in loads(node)}
     if source not in tensors:
         return node
-    field = field_of(node, positions) if len(tensors) == 1 else None
+    field = find(node) if len(tensors) == 1 else None
     if field or not isinstance(node, Apply | Cast):
         fields.add(field)
         return FIELD
-    parts = tuple(_around_fields(child, source, positions, fields) for child in children(node))
+    parts = tuple(_around_fields(child, source, find, fields) for child in children(node))
     return Cast(node.dtype, parts[0]) if isinstance(node, Cast) else Apply(node.op, parts)
 
 
