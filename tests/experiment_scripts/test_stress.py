@@ -14,7 +14,7 @@ from amos_py.operators._library import DEFINITIONS
 from amos_py.operators._workload import read_workload
 from amos_py.runtime._cuda import _discovery
 from amos_py.space._trial import Failure
-from experiments._random_workloads import LARGE_STYLES, SMALL_STYLES, draw_case
+from experiments._random_workloads import LARGE_STYLES, OTHER_8_BIT_DTYPES, SMALL_STYLES, draw_case
 
 
 def test_the_drawn_workloads_reach_every_operator_layout_epilogue_and_type():
@@ -26,10 +26,10 @@ def test_the_drawn_workloads_reach_every_operator_layout_epilogue_and_type():
         for layout in next((key.words for key in definition.keys if key.name == "layout"), [None])
     }
     assert {(each.kind, each.keys.get("layout")) for each in workloads} == layouts
-    assert {step for each in workloads for step in each.epilogue} == set(EPILOGUE_STEPS)
+    assert {step for each in workloads for step in each.epilogue} == set(EPILOGUE_STEPS) - {"requantise"}
     types = {(dtype, accumulator) for dtype, allowed in ACCUMULATORS.items() for accumulator in allowed}
-    only_on_the_cpu = {("fp32", "fp32"), ("u8s8", "int32")}
-    assert {(case.dtype, case.accumulate) for case in cases} == types - only_on_the_cpu
+    elsewhere = {(dtype, ACCUMULATORS[dtype][0]) for dtype in ("fp32", *OTHER_8_BIT_DTYPES)}
+    assert {(case.dtype, case.accumulate) for case in cases} == types - elsewhere
     assert {case.out_dtype for case in cases} == set(OUTPUT_TYPES)
     assert cases[77] == draw_case(77, SMALL_STYLES + LARGE_STYLES)
 

@@ -101,3 +101,12 @@ def test_both_sides_of_a_race_make_the_same_kind_of_result(searches, tmp_path):
     assert [(result.shape, result.dtype) for result in (call() for call in calls)] == [
         ((M, N), torch.bfloat16)
     ] * 2
+
+
+def test_inductor_takes_the_layer_with_its_scales_laid_out(compiled):
+    operands = scaled_operands("block")
+    model, summaries = compiled(Product(), inductor=True, **ON_ADA)
+    torch.testing.assert_close(
+        model(*operands).double(), exact_product("block", *operands), rtol=2**-8, atol=0.01
+    )
+    assert summaries[0]["workloads"]
