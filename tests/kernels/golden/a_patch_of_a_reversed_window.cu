@@ -3,7 +3,7 @@
 // launch: kernel=amos_main blocks=2 threads=256 cluster_blocks=1 shared_bytes=10256 arguments=w_map,x,out
 // map: buffer=w element_bytes=2 sizes=(32, 2, 9) strides_bytes=(576, 64) box=(32, 2, 16) element_strides=(1, 1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=0.0151515 is_outrun=1 dram_us=0.00256 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=1 cluster_blocks=1 tensor_us=0.0216269 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=4 specialised=1 stages=1 instructions=2 chains=1 shared_read_bytes=2048 landing_bytes=2688 l2_bytes=2648 narrowest_panel_bytes=64 tma_copies=1 tma_lines=32 async_vectors=1 index_terms=6 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=10240 store_instructions=8 is_staged=1 register_headroom=187 tile_m=64 tile_n=32 tile_k=32 raster=1 warps_k=1 transposed_operands=1 patch_reads=32 patch_instructions=32 patch_waits=2
-// estimate: latency_us=2.70548 bound=launch registers=68 shared_bytes=10256 threads=256 blocks=2 blocks_per_sm=3 occupancy=0.125 waves=0.00505051
+// estimate: latency_us=3.03175 bound=launch registers=68 shared_bytes=10256 threads=256 blocks=2 blocks_per_sm=3 occupancy=0.125 waves=0.00505051
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -7,7 +7,7 @@
 // map: buffer=w element_bytes=2 sizes=(168, 32) strides_bytes=(336,) box=(64, 32) element_strides=(1, 1) swizzle_bytes=128
 // map: buffer=out element_bytes=2 sizes=(32, 300) strides_bytes=(64,) box=(32, 64) element_strides=(1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=1 is_outrun=1 dram_us=0.0436053 l2_scale=1 tiles_per_sm=3 mean_tiles_per_sm=2.5 resident=1 steps=3 persistent=1 cluster_blocks=1 tensor_us=0.00065536 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=4 chains=1 shared_read_bytes=12288 landing_bytes=12288 l2_bytes=11776 narrowest_panel_bytes=128 tma_copies=2 tma_lines=96 unroll=1 outputs=2048 output_bytes=4096 epilogue_instructions=128 epilogue_loads=1 is_tma_store=1 register_headroom=205 tile_m=64 tile_n=32 tile_k=64 raster=1 warps_k=1 tail_helpers=1
-// estimate: latency_us=6.52627 bound=launch registers=50 shared_bytes=28708 threads=160 blocks=2 blocks_per_sm=1 occupancy=0.078125 waves=2.5
+// estimate: latency_us=8.11615 bound=memory registers=50 shared_bytes=28708 threads=160 blocks=2 blocks_per_sm=1 occupancy=0.078125 waves=2.5
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -6,7 +6,7 @@
 // launch: kernel=amos_sum_1 blocks=8 threads=256 cluster_blocks=1 arguments=x,row_sums,row_norms
 // launch: kernel=amos_main blocks=4 threads=160 cluster_blocks=1 shared_bytes=656 arguments=x,row_sums,row_norms,out
 // demand: cycle_us=0.000569801 sm_share=0.030303 is_outrun=1 dram_us=0.000128 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=12 cluster_blocks=1 tensor_us=0.00033792 consumer_warps=1 loader_warps=4 specialised=1 stages=1 instructions=1 chains=1 shared_read_bytes=384 landing_bytes=384 l2_bytes=272 narrowest_panel_bytes=16 register_vectors=0.75 gathers=6 register_waits=1 index_terms=4 unroll=1 outputs=128 output_bytes=256 staged_bytes=640 store_instructions=1 epilogue_instructions=212 epilogue_loads=1 is_staged=1 other_launches=2 pack_us=0.00827733 register_headroom=209 tile_m=16 tile_n=8 tile_k=8 raster=1 warps_k=1
-// estimate: latency_us=12.6518 bound=launch registers=46 shared_bytes=656 threads=160 blocks=4 blocks_per_sm=8 occupancy=0.078125 waves=0.00378788
+// estimate: latency_us=16.7471 bound=memory registers=46 shared_bytes=656 threads=160 blocks=4 blocks_per_sm=8 occupancy=0.078125 waves=0.00378788
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

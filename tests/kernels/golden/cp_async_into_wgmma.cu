@@ -2,7 +2,7 @@
 // schedule: intrinsic=wgmma_fp16_fp32 shape=64x32x16 merge=1 mapping=i=m j=n k=k warps_m=1 frags_m=1 warps_n=1 frags_n=1 tile_k=32 warps_k=1 inline_a=1 inline_b=1 row_pad=-1 vector_bytes=8 producers=4 split_k=1 split_mode=none multicast=none keep=none crews=1 registers=even tail_split=1 raster=1 store=staged unroll=1 stages=2
 // launch: kernel=amos_main blocks=1 threads=256 cluster_blocks=1 shared_bytes=12320 arguments=a,w,out
 // demand: cycle_us=0.000569801 sm_share=0.00757576 is_outrun=1 dram_us=0.00776533 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=4 cluster_blocks=1 tensor_us=0.0216269 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=4 specialised=1 stages=2 instructions=2 chains=1 shared_read_bytes=6144 landing_bytes=6144 l2_bytes=7680 narrowest_panel_bytes=64 async_vectors=24 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=10240 store_instructions=8 is_staged=1 register_headroom=205 tile_m=64 tile_n=32 tile_k=32 raster=1 warps_k=1
-// estimate: latency_us=3.21269 bound=launch registers=50 shared_bytes=12320 threads=256 blocks=1 blocks_per_sm=4 occupancy=0.125 waves=0.00189394
+// estimate: latency_us=3.89788 bound=launch registers=50 shared_bytes=12320 threads=256 blocks=1 blocks_per_sm=4 occupancy=0.125 waves=0.00189394
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

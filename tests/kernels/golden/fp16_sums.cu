@@ -2,7 +2,7 @@
 // schedule: intrinsic=wmma_fp16_fp16 shape=16x16x16 merge=1 mapping=i=m j=n k=k warps_m=1 frags_m=1 warps_n=2 frags_n=1 tile_k=32 warps_k=1 inline_a=1 inline_b=1 vector_bytes=16 split_k=1 split_mode=none multicast=none keep=none crews=1 registers=even tail_split=1 raster=1 store=staged unroll=1 stages=3
 // launch: kernel=amos_main blocks=14 threads=64 cluster_blocks=1 shared_bytes=9216 arguments=a,w,out
 // demand: cycle_us=0.000569801 sm_share=0.106061 is_outrun=1 dram_us=0.0245333 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=7 cluster_blocks=1 tensor_us=0.00540672 is_wmma=1 is_dense_instruction=1 consumer_warps=2 loader_warps=2 stages=3 instructions=2 chains=1 shared_read_bytes=16384 landing_bytes=3072 l2_bytes=3382.86 narrowest_panel_bytes=64 async_vectors=6 unroll=1 outputs=512 output_bytes=1024 staged_bytes=1280 store_instructions=2 is_staged=1 register_headroom=206 tile_m=16 tile_n=32 tile_k=32 raster=1 warps_k=1
-// estimate: latency_us=3.64633 bound=launch registers=49 shared_bytes=9216 threads=64 blocks=14 blocks_per_sm=18 occupancy=0.03125 waves=0.00589226
+// estimate: latency_us=4.1703 bound=launch registers=49 shared_bytes=9216 threads=64 blocks=14 blocks_per_sm=18 occupancy=0.03125 waves=0.00589226
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -4,7 +4,7 @@
 // map: buffer=a element_bytes=8 sizes=(200, 100) strides_bytes=(1600,) box=(4, 8) element_strides=(1, 1) swizzle_bytes=32
 // map: buffer=w element_bytes=8 sizes=(200, 56) strides_bytes=(1600,) box=(4, 8) element_strides=(1, 1) swizzle_bytes=32
 // demand: cycle_us=0.000569801 sm_share=0.689394 dram_us=0.0981333 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=50 cluster_blocks=1 tensor_us=0.00100872 consumer_warps=1 loader_warps=1 specialised=1 stages=1 instructions=1 chains=1 shared_read_bytes=1024 landing_bytes=512 l2_bytes=502.154 narrowest_panel_bytes=32 tma_copies=2 tma_lines=16 unroll=1 outputs=64 output_bytes=512 store_instructions=1 register_headroom=213 tile_m=8 tile_n=8 tile_k=4 raster=1 warps_k=1
-// estimate: latency_us=17.0661 bound=memory registers=42 shared_bytes=2064 threads=64 blocks=91 blocks_per_sm=20 occupancy=0.03125 waves=0.0344697
+// estimate: latency_us=36.2739 bound=memory registers=42 shared_bytes=2064 threads=64 blocks=91 blocks_per_sm=20 occupancy=0.03125 waves=0.0344697
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -4,7 +4,7 @@
 // map: buffer=x element_bytes=2 sizes=(32, 8, 7, 2) strides_bytes=(64, 512, 3584) box=(32, 8, 10, 1) element_strides=(1, 1, 1, 1) swizzle_bytes=64
 // map: buffer=w element_bytes=2 sizes=(96, 32, 3) strides_bytes=(576, 192) box=(32, 32, 1) element_strides=(1, 1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=0.0151515 is_outrun=1 dram_us=0.0109227 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=3 cluster_blocks=1 tensor_us=0.0648806 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=6 chains=1 shared_read_bytes=18432 landing_bytes=11264 l2_bytes=10624 narrowest_panel_bytes=64 tma_copies=4 tma_lines=176 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=10240 store_instructions=8 is_staged=1 register_headroom=205 tile_m=64 tile_n=32 tile_k=96 raster=1 warps_k=1
-// estimate: latency_us=3.02291 bound=launch registers=50 shared_bytes=22560 threads=160 blocks=2 blocks_per_sm=7 occupancy=0.078125 waves=0.0021645
+// estimate: latency_us=3.52135 bound=launch registers=50 shared_bytes=22560 threads=160 blocks=2 blocks_per_sm=7 occupancy=0.078125 waves=0.0021645
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

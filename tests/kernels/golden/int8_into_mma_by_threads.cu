@@ -2,7 +2,7 @@
 // schedule: intrinsic=mma_int8_int32 shape=8x8x16 merge=1 mapping=i=m j=n k=k warps_m=1 frags_m=1 warps_n=1 frags_n=1 tile_k=16 warps_k=1 inline_a=1 inline_b=1 vector_bytes=8 producers=4 split_k=1 split_mode=none multicast=none keep=none crews=1 registers=even tail_split=1 raster=1 store=staged unroll=1 stages=1
 // launch: kernel=amos_main blocks=91 threads=160 cluster_blocks=1 shared_bytes=528 arguments=a,w,out
 // demand: cycle_us=0.000569801 sm_share=0.689394 is_outrun=1 dram_us=0.0178667 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=13 cluster_blocks=1 tensor_us=0.00016896 consumer_warps=1 loader_warps=4 specialised=1 stages=1 instructions=1 chains=1 shared_read_bytes=256 landing_bytes=256 l2_bytes=313.846 narrowest_panel_bytes=16 async_vectors=1 unroll=1 outputs=64 output_bytes=256 staged_bytes=512 store_instructions=0.5 is_staged=1 register_headroom=217 tile_m=8 tile_n=8 tile_k=16 raster=1 warps_k=1
-// estimate: latency_us=5.75448 bound=memory registers=38 shared_bytes=528 threads=160 blocks=91 blocks_per_sm=9 occupancy=0.078125 waves=0.0765993
+// estimate: latency_us=10.6995 bound=memory registers=38 shared_bytes=528 threads=160 blocks=91 blocks_per_sm=9 occupancy=0.078125 waves=0.0765993
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -3,7 +3,7 @@
 // launch: kernel=amos_main blocks=2 threads=256 cluster_blocks=1 shared_bytes=40992 arguments=x_map,w,out
 // map: buffer=x element_bytes=2 sizes=(32, 8, 6, 4, 2) strides_bytes=(128, 4096, 1024, 64) box=(32, 8, 2, 6, 1) element_strides=(1, 1, 1, 1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=1 is_outrun=1 dram_us=0.016768 l2_scale=1 tiles_per_sm=3 mean_tiles_per_sm=3 resident=1 steps=3 persistent=1 cluster_blocks=1 tensor_us=0.00098304 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=4 specialised=1 stages=2 instructions=6 chains=1 shared_read_bytes=18432 landing_bytes=8192 l2_bytes=12288 narrowest_panel_bytes=64 tma_copies=1 tma_lines=96 register_vectors=4 gathers=32 register_waits=0.333333 index_terms=3 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=10240 store_instructions=8 is_staged=1 register_headroom=203 tile_m=64 tile_n=32 tile_k=96 raster=1 warps_k=1 keeps=1
-// estimate: latency_us=5.87359 bound=launch registers=52 shared_bytes=40992 threads=256 blocks=2 blocks_per_sm=1 occupancy=0.125 waves=3
+// estimate: latency_us=7.49488 bound=memory registers=52 shared_bytes=40992 threads=256 blocks=2 blocks_per_sm=1 occupancy=0.125 waves=3
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -4,7 +4,7 @@
 // map: buffer=w element_bytes=2 sizes=(104, 128) strides_bytes=(208,) box=(32, 64) element_strides=(1, 1) swizzle_bytes=64
 // map: buffer=a element_bytes=2 sizes=(104, 500) strides_bytes=(208,) box=(32, 16) element_strides=(1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=1 is_outrun=1 dram_us=0.086208 l2_scale=1 tiles_per_sm=16 mean_tiles_per_sm=16 resident=1 steps=4 persistent=1 cluster_blocks=2 tensor_us=0.00032768 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=2 chains=1 shared_read_bytes=6144 landing_bytes=2304 l2_bytes=1256 narrowest_panel_bytes=64 tma_copies=2.0625 tma_lines=36 multicast=1 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=8704 store_instructions=8 is_staged=1 register_headroom=205 tile_m=64 tile_n=32 tile_k=32 swap=1 raster=1 warps_k=1 keeps=1
-// estimate: latency_us=19.1502 bound=memory registers=50 shared_bytes=29216 threads=160 blocks=2 blocks_per_sm=1 occupancy=0.078125 waves=16
+// estimate: latency_us=31.7943 bound=memory registers=50 shared_bytes=29216 threads=160 blocks=2 blocks_per_sm=1 occupancy=0.078125 waves=16
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

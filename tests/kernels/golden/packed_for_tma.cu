@@ -7,7 +7,7 @@
 // map: buffer=packed_a_ element_bytes=2 sizes=(67, 65) strides_bytes=(160,) box=(32, 64) element_strides=(1, 1) swizzle_bytes=64
 // map: buffer=packed_b_ element_bytes=2 sizes=(67, 33) strides_bytes=(160,) box=(32, 32) element_strides=(1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=0.030303 is_outrun=1 dram_us=0.00143 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=3 cluster_blocks=1 tensor_us=0.0216269 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=2 chains=1 shared_read_bytes=6144 landing_bytes=6144 l2_bytes=3136 narrowest_panel_bytes=64 tma_copies=2 tma_lines=96 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=10240 store_instructions=64 is_staged=1 other_launches=1 pack_us=0.0104533 pack_gathers=1.85606 register_headroom=205 tile_m=64 tile_n=32 tile_k=32 raster=1 warps_k=1
-// estimate: latency_us=3.87838 bound=launch registers=50 shared_bytes=12320 threads=160 blocks=4 blocks_per_sm=7 occupancy=0.078125 waves=0.004329
+// estimate: latency_us=4.34986 bound=launch registers=50 shared_bytes=12320 threads=160 blocks=4 blocks_per_sm=7 occupancy=0.078125 waves=0.004329
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -5,7 +5,7 @@
 // map: buffer=w element_bytes=2 sizes=(104, 120) strides_bytes=(208,) box=(32, 48) element_strides=(1, 1) swizzle_bytes=64
 // map: buffer=out element_bytes=2 sizes=(120, 500) strides_bytes=(240,) box=(16, 64) element_strides=(1, 1) swizzle_bytes=32
 // demand: cycle_us=0.000569801 sm_share=1 is_outrun=1 dram_us=0.0829867 l2_scale=1 tiles_per_sm=12 mean_tiles_per_sm=12 resident=1 steps=4 persistent=1 cluster_blocks=1 tensor_us=0.00049152 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=2 chains=1 shared_read_bytes=7168 landing_bytes=7168 l2_bytes=6560 narrowest_panel_bytes=64 tma_copies=2 tma_lines=112 unroll=1 outputs=3072 output_bytes=6144 is_tma_store=1 register_headroom=197 tile_m=64 tile_n=48 tile_k=32 raster=4 warps_k=1
-// estimate: latency_us=14.6561 bound=memory registers=58 shared_bytes=20512 threads=160 blocks=2 blocks_per_sm=1 occupancy=0.078125 waves=12
+// estimate: latency_us=24.0401 bound=memory registers=58 shared_bytes=20512 threads=160 blocks=2 blocks_per_sm=1 occupancy=0.078125 waves=12
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -4,7 +4,7 @@
 // map: buffer=x element_bytes=2 sizes=(32, 8, 4, 2) strides_bytes=(64, 512, 2048) box=(32, 8, 9, 1) element_strides=(1, 1, 1, 1) swizzle_bytes=64
 // map: buffer=w element_bytes=2 sizes=(32, 32, 5, 3) strides_bytes=(960, 64, 320) box=(32, 32, 1, 1) element_strides=(1, 1, 1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=0.0606061 is_outrun=1 dram_us=0.0167253 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=3 cluster_blocks=1 tensor_us=0.0432538 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=4 chains=1 shared_read_bytes=12288 landing_bytes=8704 l2_bytes=6976 narrowest_panel_bytes=64 tma_copies=3 tma_lines=136 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=10240 store_instructions=8 is_staged=1 register_headroom=205 tile_m=64 tile_n=32 tile_k=64 raster=1 warps_k=1 transposed_operands=1
-// estimate: latency_us=2.91267 bound=launch registers=50 shared_bytes=18464 threads=160 blocks=8 blocks_per_sm=7 occupancy=0.078125 waves=0.00865801
+// estimate: latency_us=3.42054 bound=launch registers=50 shared_bytes=18464 threads=160 blocks=8 blocks_per_sm=7 occupancy=0.078125 waves=0.00865801
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -4,7 +4,7 @@
 // map: buffer=a element_bytes=2 sizes=(40, 420) strides_bytes=(80,) box=(32, 64) element_strides=(1, 1) swizzle_bytes=64
 // map: buffer=w element_bytes=2 sizes=(40, 90) strides_bytes=(80,) box=(32, 32) element_strides=(1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=1 is_outrun=1 dram_us=0.0388 l2_scale=1 tiles_per_sm=11 mean_tiles_per_sm=10.5 resident=1 steps=2 persistent=1 cluster_blocks=1 tensor_us=0.00032768 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=2 chains=1 shared_read_bytes=6144 landing_bytes=6144 l2_bytes=5760 narrowest_panel_bytes=64 tma_copies=2 tma_lines=96 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=10240 store_instructions=32 is_staged=1 register_headroom=205 tile_m=64 tile_n=32 tile_k=32 raster=4 warps_k=1
-// estimate: latency_us=10.0378 bound=memory registers=50 shared_bytes=22560 threads=160 blocks=2 blocks_per_sm=1 occupancy=0.078125 waves=10.5
+// estimate: latency_us=14.462 bound=memory registers=50 shared_bytes=22560 threads=160 blocks=2 blocks_per_sm=1 occupancy=0.078125 waves=10.5
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

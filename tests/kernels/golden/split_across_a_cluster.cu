@@ -4,7 +4,7 @@
 // map: buffer=a element_bytes=2 sizes=(200, 100) strides_bytes=(400,) box=(32, 64) element_strides=(1, 1) swizzle_bytes=64
 // map: buffer=w element_bytes=2 sizes=(200, 56) strides_bytes=(400,) box=(32, 32) element_strides=(1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=0.0909091 is_outrun=1 dram_us=0.0245707 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=3 cluster_blocks=3 tensor_us=0.0216269 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=2 chains=1 shared_read_bytes=6144 landing_bytes=6144 l2_bytes=4992 narrowest_panel_bytes=64 tma_copies=2 tma_lines=96 unroll=1 outputs=2048 output_bytes=4096 staged_bytes=10240 store_instructions=8 epilogue_instructions=1152 epilogue_loads=1 is_staged=1 cluster_splits=3 register_headroom=205 tile_m=64 tile_n=32 tile_k=32 raster=1 warps_k=1
-// estimate: latency_us=4.05284 bound=launch registers=50 shared_bytes=12320 threads=160 blocks=12 blocks_per_sm=7 occupancy=0.078125 waves=0.0142857
+// estimate: latency_us=4.61844 bound=launch registers=50 shared_bytes=12320 threads=160 blocks=12 blocks_per_sm=7 occupancy=0.078125 waves=0.0142857
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -4,7 +4,7 @@
 // scratch: name=arrivals_ size_bytes=56 zeroed=True
 // launch: kernel=amos_main blocks=28 threads=64 cluster_blocks=1 shared_bytes=9220 arguments=residual,a,w,partial_sums_,arrivals_,out
 // demand: cycle_us=0.000569801 sm_share=0.212121 is_outrun=1 dram_us=0.0282667 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=4 cluster_blocks=1 tensor_us=0.00540672 is_wmma=1 is_dense_instruction=1 consumer_warps=2 loader_warps=2 stages=3 instructions=2 chains=1 shared_read_bytes=16384 landing_bytes=3072 l2_bytes=3382.86 narrowest_panel_bytes=64 async_vectors=6 unroll=1 outputs=512 output_bytes=1024 staged_bytes=2560 store_instructions=4 epilogue_instructions=16 epilogue_loads=1 is_staged=1 scratch_splits=2 register_headroom=202 tile_m=16 tile_n=32 tile_k=32 raster=1 warps_k=1
-// estimate: latency_us=4.16627 bound=launch registers=53 shared_bytes=9220 threads=64 blocks=28 blocks_per_sm=18 occupancy=0.03125 waves=0.0117845
+// estimate: latency_us=4.4536 bound=launch registers=53 shared_bytes=9220 threads=64 blocks=28 blocks_per_sm=18 occupancy=0.03125 waves=0.0117845
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

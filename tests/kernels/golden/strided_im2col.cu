@@ -4,7 +4,7 @@
 // map: buffer=w element_bytes=2 sizes=(288, 32) strides_bytes=(576,) box=(32, 64) element_strides=(1, 1) swizzle_bytes=64
 // map: buffer=x element_bytes=2 sizes=(32, 8, 7, 2) strides_bytes=(64, 512, 3584) box=(32, 16) element_strides=(1, 2, 2, 1) swizzle_bytes=64 lower_corner=(-1, -1) upper_corner=(-2, -3)
 // demand: cycle_us=0.000569801 sm_share=0.0151515 is_outrun=1 dram_us=0.00904533 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=9 cluster_blocks=1 tensor_us=0.0108134 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=2 instructions=2 chains=1 shared_read_bytes=5120 landing_bytes=5120 l2_bytes=2816 narrowest_panel_bytes=64 tma_copies=2 tma_lines=80 im2col_lines=16 unroll=1 outputs=1024 output_bytes=2048 staged_bytes=4352 store_instructions=4 is_staged=1 register_headroom=213 tile_m=64 tile_n=16 tile_k=32 swap=1 raster=1 warps_k=1
-// estimate: latency_us=3.72542 bound=launch registers=42 shared_bytes=10272 threads=160 blocks=2 blocks_per_sm=8 occupancy=0.078125 waves=0.00189394
+// estimate: latency_us=5.38431 bound=memory registers=42 shared_bytes=10272 threads=160 blocks=2 blocks_per_sm=8 occupancy=0.078125 waves=0.00189394
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -5,7 +5,7 @@
 // map: buffer=w element_bytes=4 sizes=(200, 56) strides_bytes=(800,) box=(8, 8) element_strides=(1, 1) swizzle_bytes=32 rounds_to_tf32=True
 // map: buffer=out element_bytes=4 sizes=(56, 100) strides_bytes=(224,) box=(8, 64) element_strides=(1, 1) swizzle_bytes=32
 // demand: cycle_us=0.000569801 sm_share=0.106061 is_outrun=1 dram_us=0.0490667 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=25 cluster_blocks=1 tensor_us=0.00270336 is_wgmma=1 is_dense_instruction=1 consumer_warps=4 loader_warps=1 specialised=1 stages=1 instructions=1 chains=1 shared_read_bytes=2304 landing_bytes=2304 l2_bytes=1856 narrowest_panel_bytes=32 tma_copies=2 tma_lines=72 unroll=1 outputs=512 output_bytes=2048 is_tma_store=1 register_headroom=217 tile_m=64 tile_n=8 tile_k=8 raster=1 warps_k=1
-// estimate: latency_us=9.80432 bound=memory registers=38 shared_bytes=3088 threads=160 blocks=14 blocks_per_sm=9 occupancy=0.078125 waves=0.0117845
+// estimate: latency_us=19.3705 bound=memory registers=38 shared_bytes=3088 threads=160 blocks=14 blocks_per_sm=9 occupancy=0.078125 waves=0.0117845
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

@@ -2,7 +2,7 @@
 // schedule: intrinsic=mma_fp16_fp32 shape=16x8x8 merge=1 mapping=i=m j=n k=k warps_m=2 frags_m=1 warps_n=1 frags_n=2 tile_k=32 warps_k=1 inline_a=1 inline_b=1 row_pad=-1 vector_bytes=16 split_k=1 split_mode=none multicast=none keep=none crews=1 registers=even tail_split=1 raster=1 store=staged unroll=1 stages=2
 // launch: kernel=amos_main blocks=16 threads=64 cluster_blocks=1 shared_bytes=6144 arguments=a,w,out
 // demand: cycle_us=0.000628931 sm_share=0.4 dram_us=0.283077 l2_scale=0.286 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=7 cluster_blocks=1 tensor_us=0.0291271 consumer_warps=2 loader_warps=2 stages=2 instructions=8 chains=2 shared_read_bytes=4096 landing_bytes=3072 l2_bytes=3120 narrowest_panel_bytes=64 register_vectors=6 register_waits=1 unroll=1 outputs=512 output_bytes=1024 staged_bytes=3072 store_instructions=2 is_staged=1 register_headroom=191 tile_m=32 tile_n=16 tile_k=32 raster=1 warps_k=1
-// estimate: latency_us=7.70429 bound=launch registers=64 shared_bytes=6144 threads=64 blocks=16 blocks_per_sm=10 occupancy=0.0625 waves=0.04
+// estimate: latency_us=8.3255 bound=memory registers=64 shared_bytes=6144 threads=64 blocks=16 blocks_per_sm=10 occupancy=0.0625 waves=0.04
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;

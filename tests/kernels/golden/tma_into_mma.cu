@@ -4,7 +4,7 @@
 // map: buffer=a element_bytes=2 sizes=(200, 100) strides_bytes=(400,) box=(32, 32) element_strides=(1, 1) swizzle_bytes=64
 // map: buffer=w element_bytes=2 sizes=(200, 56) strides_bytes=(400,) box=(32, 16) element_strides=(1, 1) swizzle_bytes=64
 // demand: cycle_us=0.000569801 sm_share=0.121212 is_outrun=1 dram_us=0.0245333 l2_scale=1 tiles_per_sm=1 mean_tiles_per_sm=1 resident=1 steps=7 cluster_blocks=1 tensor_us=0.00540672 is_dense_instruction=1 consumer_warps=2 loader_warps=1 specialised=1 stages=2 instructions=4 chains=2 shared_read_bytes=4096 landing_bytes=3072 l2_bytes=2496 narrowest_panel_bytes=64 tma_copies=2 tma_lines=48 unroll=1 outputs=512 output_bytes=1024 staged_bytes=3072 store_instructions=2 is_staged=1 register_headroom=205 tile_m=32 tile_n=16 tile_k=32 raster=1 warps_k=1
-// estimate: latency_us=3.20022 bound=launch registers=50 shared_bytes=6176 threads=96 blocks=16 blocks_per_sm=12 occupancy=0.046875 waves=0.010101
+// estimate: latency_us=4.48324 bound=memory registers=50 shared_bytes=6176 threads=96 blocks=16 blocks_per_sm=12 occupancy=0.046875 waves=0.010101
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;
