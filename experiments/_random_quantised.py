@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import _own_formats
 from _random_workloads import OTHER_8_BIT_DTYPES, Case, draw_case
 
+from amos_py.ir import is_float8
 from amos_py.operators import check_workload, is_user_workload, read_workload, user_operator
 from amos_py.tasks._options import Fixes
 
@@ -42,7 +43,10 @@ def draw_quantised_case(number: int, styles: Sequence[str], seed: int = 0) -> Qu
             if operator in (None, read_workload(case.workload).kind):
                 return replace(QuantisedCase(**vars(case)), frozen=rng.random() < 0.5)
 
-    return _KINDS[at](plain, own_turn, rng)
+    case = _KINDS[at](plain, own_turn, rng)
+    if is_float8(case.dtype) and rng.random() < 0.3:  # Hopper takes this instruction only on request.
+        return replace(case, wishes=({"intrinsic": f"mma_{case.dtype}_fp32"},))
+    return case
 
 
 Plain = Callable[..., QuantisedCase]

@@ -32,7 +32,7 @@ class ScheduleGenerator(Target):
         strict: bool = False,
         fixed: Mapping[str, Sequence[Value]] | None = None,
     ) -> None:
-        intrinsics = match(operator, device, intrinsic)
+        intrinsics = match(operator, device, intrinsic, (fixed or {}).get("intrinsic", ()))
         pairs = MappingGenerator(operator, intrinsics, rule, strict).pairs()
         if not pairs:
             mend = "drop --strict" if strict else "use --rule all"

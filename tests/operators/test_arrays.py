@@ -4,6 +4,7 @@ import pytest
 from amos_py.core._dtypes import TYPES
 from amos_py.core._errors import InputError
 from amos_py.core._tensor import Tensor
+from amos_py.ir import FROM_TVM
 from amos_py.ir._arrays import INTEGER_RANGES, numpy_dtype, random_array
 from amos_py.operators import pack, unpack
 
@@ -36,7 +37,7 @@ def test_what_does_not_fit_is_refused(call):
         call()
 
 
-@pytest.mark.parametrize("dtype", [name for name in TYPES if name not in ("tf32", "u8s8")])
+@pytest.mark.parametrize("dtype", FROM_TVM.values())
 def test_random_values(dtype):
     rng = np.random.default_rng(0)
     tensor = Tensor("x", (300, 301), dtype)

@@ -103,7 +103,8 @@ def test_an_activation_is_pytorchs_and_no_other_passes_for_it(step):
 
 
 def test_every_step_fits_into_one_epilogue():
-    operator = parse_workload("dense:m=8,n=8,k=8,epilogue=" + "+".join(EPILOGUE_STEPS))
+    steps = [name for name, step in EPILOGUE_STEPS.items() if not step.int8_only]
+    operator = parse_workload("dense:m=8,n=8,k=8,epilogue=" + "+".join(steps))
     inputs = [np.ones(tensor.shape, numpy_dtype(tensor.dtype)) for tensor in operator.inputs]
     expected, tolerance = reference(operator, inputs)
     np.testing.assert_allclose(expected, np.tanh(1 / (1 + np.exp(-6))), rtol=1e-3)

@@ -1,5 +1,7 @@
 """`torch._int_mm` and `torch._scaled_mm` as our kernels, in the emulator."""
 
+import shutil
+
 import pytest
 
 import amos_py as amos
@@ -103,10 +105,11 @@ def test_both_sides_of_a_race_make_the_same_kind_of_result(searches, tmp_path):
     ] * 2
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
 def test_inductor_takes_the_layer_with_its_scales_laid_out(compiled):
     operands = scaled_operands("block")
     model, summaries = compiled(Product(), inductor=True, **ON_ADA)
     torch.testing.assert_close(
         model(*operands).double(), exact_product("block", *operands), rtol=2**-8, atol=0.01
     )
-    assert summaries[0]["workloads"]
+    assert summaries[0]["workloads"] and summaries[0]["rest"] == "inductor"

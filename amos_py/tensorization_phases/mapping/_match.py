@@ -86,8 +86,13 @@ def _gap_of_card(operator: Operator, device: Device, fitting: Sequence[BaseIntri
     return f"{gap}; use one of {types}, or a card that `amos intrinsics` lists for it"
 
 
-def match(operator: Operator, device: Machine, wanted: str | None = None) -> list[Any]:
-    """The intrinsics whose meaning has the operator's arithmetic. `wanted` names a family, a DAG or a shape."""
+def match(
+    operator: Operator, device: Machine, wanted: str | None = None, fixed: Sequence[object] = ()
+) -> list[Any]:
+    """The intrinsics whose meaning has the operator's arithmetic. `wanted` names a family, a DAG or a shape.
+
+    An imitated one is among them only if it is wanted, or among the `fixed` names of DAGs.
+    """
     if operator.scales and isinstance(device, Processor):
         raise InputError(f"only a GPU scales the blocks of a sum, as {operator.name} does; use scaling=row")
     everything, offered = _intrinsics(device)
@@ -110,7 +115,7 @@ def match(operator: Operator, device: Machine, wanted: str | None = None) -> lis
             raise InputError(f"{gap}; use one of the types {types}")
         raise InputError(_gap_of_card(operator, device, fitting, types))
     if wanted is None:
-        return [found for found in usable if not found.is_imitated(device)]
+        return [found for found in usable if not found.is_imitated(device) or found.dag.name in fixed]
     wanted = wanted.strip().lower()
     chosen = [found for found in usable if wanted in found.names]
     if chosen:
