@@ -6,7 +6,8 @@ import numpy as np
 
 from ..core import AmosError
 from ..evaluators import Runner
-from ..ir import Operator, Program, random_array
+from ..ir import Operator, Program
+from ..reference import random_inputs
 from ..tensorization_phases import Plan
 from ..workers import ProcessPool
 
@@ -24,7 +25,7 @@ def compare_with_gpu(
 ) -> Future[str | None]:
     """None when they agree, else how they differ."""
     rng = np.random.default_rng(seed)
-    inputs = [random_array(tensor, rng) for tensor in operator.inputs]
+    inputs = random_inputs(operator, rng)
     return pool.submit(_disagreement, operator, plan, program, inputs, runner.run(operator, program, inputs))
 
 

@@ -70,6 +70,7 @@ from .cuda._tma import IM2COL_CORNER_BITS as IM2COL_CORNER_BITS
 from .cuda._tma import MAX_BOX as MAX_BOX
 from .cuda._tma import MAX_ELEMENT_STRIDE as MAX_ELEMENT_STRIDE
 from .cuda._tma import MAX_RANK as MAX_RANK
+from .cuda._unit_product import UnitProduct as UnitProduct
 from .cuda._variants import (
     WMMABf16Fp32,
     WMMABin1Int32,

@@ -21,6 +21,13 @@ from ._builder import Handle as Handle
 from ._builder import KernelBuilder as KernelBuilder
 from ._builder import Lowered as Lowered
 from ._builder import Registers as Registers
+from ._chain import LOWEST_SCORE as LOWEST_SCORE
+from ._chain import PRODUCT as PRODUCT
+from ._chain import ROW_MAX as ROW_MAX
+from ._chain import ROW_SUM as ROW_SUM
+from ._chain import TERM as TERM
+from ._chain import Chain as Chain
+from ._chain import ChainOperator as ChainOperator
 from ._conditions import ZERO as ZERO
 from ._conditions import conjuncts as conjuncts
 from ._conditions import exact_division as exact_division
@@ -55,6 +62,8 @@ from ._fingerprint import fingerprint as fingerprint
 from ._host_builder import HostBuilder as HostBuilder
 from ._host_builder import HostFunction as HostFunction
 from ._host_builder import HostLowered as HostLowered
+from ._key_range import key_range as key_range
+from ._key_range import reads_safely as reads_safely
 from ._operator import SUM as SUM
 from ._operator import Loop as Loop
 from ._operator import Operator as Operator

@@ -34,6 +34,7 @@ def canonical_text(operator: Operator) -> str:
         "epilogue": _expression(operator.epilogue),
         "earlier": [
             [_tensor(each.result), _loops(each.spatial), _loops(each.reduce), _expression(each.term)]
+            + [each.reducer] * (each.reducer != "sum")
             for each in operator.earlier
         ],
     }

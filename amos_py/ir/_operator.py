@@ -1,5 +1,7 @@
 """An operator, as read from its tensor expression."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,12 +22,16 @@ class Loop:
 
 @dataclass(frozen=True)
 class Reduction:
-    """An earlier sum that the operator reads: result[spatial] = the sum over `reduce` of `term`."""
+    """An earlier sum that the operator reads: result[spatial] = the sum over `reduce` of `term`, or the maximum."""
 
     result: Tensor  # fp32, fp64 or int32
     spatial: tuple[Loop, ...]
     reduce: tuple[Loop, ...]
     term: Expr
+    reducer: str = "sum"  # or "max"
+    # The same sum as an operator of its own, if its term has two factors that an instruction can multiply.
+    product: Operator | None = field(default=None, compare=False)
+    is_main: bool = False  # It repeats the operator's own sum, of which a row statistic needs whole rows.
 
     @property
     def terms(self) -> int:
@@ -41,8 +47,16 @@ class Reduction:
     @property
     def is_contraction(self) -> bool:
         """Whether it combines two reads, or uses an element many times. A row's mean or norm does neither."""
-        streamed = self.streamed_loads
+        streamed = self.streamed_loads if self.reducer == "sum" else []
         return len(streamed) > 1 or any(2 * load.tensor.size <= self.terms for load in streamed)
+
+    @property
+    def is_matrix_product(self) -> bool:
+        """Whether it multiplies two factors, and uses the elements of one many times."""
+        if self.product is None:
+            return False
+        spatial = {loop.name for loop in self.spatial if loop.extent > 1}
+        return any(spatial - variables(side) for side in (self.product.a, self.product.b))
 
 
 @dataclass(frozen=True)
@@ -94,7 +108,7 @@ class Operator:
     def operations(self) -> int:
         """Each term of each contraction counts twice. Zeros that a transposed stride inserts do not."""
         strides = [found[1] for guard in split_guards(self.a)[0] if (found := exact_division(guard))]
-        earlier_terms = sum(each.terms for each in self.earlier if each.is_contraction)
+        earlier_terms = sum(each.terms for each in self.earlier if each.is_contraction and not each.is_main)
         return 2 * (self.output.size * self.reduce_length // math.prod(strides) + earlier_terms)
 
     @property

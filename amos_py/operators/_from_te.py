@@ -13,6 +13,7 @@ from ..ir import (
     OUTPUT_TYPES,
     SUM,
     Cast,
+    ChainOperator,
     Const,
     Expr,
     Load,
@@ -30,7 +31,9 @@ from ..ir import (
     operand_type,
     rewrite,
     side_types,
+    variables,
 )
+from ._chain_reader import with_chain
 
 if TYPE_CHECKING:
     from tvm import te
@@ -45,13 +48,13 @@ def from_te(
     inputs: Sequence[te.Tensor] | None = None,
     name: str | None = None,
 ) -> Operator:
-    """The operator that computes `output`: one sum of products, with elementwise work around it.
+    """The operator that computes `output`: sums of products and maxima, with elementwise work around them.
 
     `dtype` is what the instruction multiplies; by default, the narrowest type that holds the factors.
     `inputs` orders the placeholders; by default the operands' come first, each at its first use.
     """
     try:
-        operator = _read(output, dtype, inputs)
+        operator = _read_with_chain(output, dtype, inputs)
     except RecursionError:
         raise _too_deep("the expression", MOST_OPERAND_DEPTH) from None
     if (
@@ -70,10 +73,21 @@ def _too_deep(what: str, most: int) -> InputError:
     )
 
 
+def _read_with_chain(output: te.Tensor, dtype: str | None, inputs: Sequence[te.Tensor] | None) -> Operator:
+    operator = with_chain(_read(output, dtype, inputs))
+    if not (isinstance(operator, ChainOperator) and operator.chain.is_softmax):
+        return operator
+    # The weights of a softmax lie between 0 and 1, so they take the type of the tensors, as they do in PyTorch.
+    chain = operator.chain
+    narrow = {chain.product.dtype, *(load.tensor.dtype for load in loads(chain.value))}
+    if dtype is None and len(narrow) == 1 and TYPES[chain.product.dtype].bits == 16:
+        operator = with_chain(_read(output, chain.product.dtype, inputs))
+    return dataclasses.replace(operator, accumulate=ACCUMULATORS[operator.dtype][0])
+
+
 def _read(output: te.Tensor, dtype: str | None, inputs: Sequence[te.Tensor] | None) -> Operator:
     from tvm import te
 
-    from ._factors import check_operand, infer_operand_type, split_term, strip_implied_casts
     from ._te_reader import TeReader, element_type
 
     if not isinstance(output, te.Tensor):
@@ -93,6 +107,35 @@ def _read(output: te.Tensor, dtype: str | None, inputs: Sequence[te.Tensor] | No
     scope = {axis.var: index for axis, index in zip(source.op.axis, total.indices, strict=False)}
     reduce, term = reader.term(source, scope)
 
+    product = _product(term, reduce, source, dtype, reader)
+    earlier_sums = _EarlierSums(total.tensor, reader, product.dtype)
+    epilogue = rewrite(value, lambda node: product.epilogue if node == total else node)
+    if isinstance(epilogue, Cast) and epilogue.dtype == element_type(output):
+        epilogue = epilogue.value
+    for expr in (product.a, product.b, epilogue):
+        earlier_sums.collect(expr)
+    if source.same_as(output):
+        result = dataclasses.replace(total.tensor, dtype=element_type(source))
+    else:
+        result = reader.declare(output, element_type(output))
+    placeholders = earlier_sums.placeholders
+    return dataclasses.replace(
+        product,
+        inputs=tuple(placeholders) if inputs is None else _ordered_inputs(inputs, placeholders, reader),
+        output=result,
+        spatial=spatial,
+        epilogue=epilogue,
+        earlier=tuple(earlier_sums.found.values()),
+    )
+
+
+def _product(
+    term: Expr, reduce: tuple[Loop, ...], source: te.Tensor, dtype: str | None, reader: TeReader
+) -> Operator:
+    """A sum as an operator, which still lacks its inputs and its spatial loops."""
+    from ._factors import check_operand, infer_operand_type, split_term, strip_implied_casts
+    from ._te_reader import element_type
+
     sum_type = element_type(source)
     factors = split_term(term, {loop.name for loop in reduce}, sum_type, reader)
     dtype = infer_operand_type(factors, sum_type, reader) if dtype is None else operand_type(dtype)
@@ -107,33 +150,11 @@ def _read(output: te.Tensor, dtype: str | None, inputs: Sequence[te.Tensor] | No
     for factor in factors.outside:
         finished = apply("mul", finished, factor)
     finished = guarded(factors.outside_guards, finished, Const(0.0 if TYPES[sum_type].is_float else 0))
-    epilogue = rewrite(value, lambda node: finished if node == total else node)
-    if isinstance(epilogue, Cast) and epilogue.dtype == element_type(output):
-        epilogue = epilogue.value
-
     # A factor that has moved to the epilogue may be what kept an fp16 sum in range.
     keeps_sum_type = sum_type in ACCUMULATORS[dtype] and not factors.outside
-    earlier: dict[Tensor, Reduction] = {}
-    placeholders: list[Tensor] = []
-    for expr in (a, b, epilogue):
-        _collect_reads(expr, total.tensor, reader, earlier, placeholders)
-    if source.same_as(output):
-        result = dataclasses.replace(total.tensor, dtype=sum_type)
-    else:
-        result = reader.declare(output, element_type(output))
+    accumulate = sum_type if keeps_sum_type else ACCUMULATORS[dtype][0]
     return Operator(
-        name="",
-        inputs=tuple(placeholders) if inputs is None else _ordered_inputs(inputs, placeholders, reader),
-        output=result,
-        spatial=spatial,
-        reduce=reduce,
-        a=a,
-        b=b,
-        dtype=dtype,
-        accumulate=sum_type if keeps_sum_type else ACCUMULATORS[dtype][0],
-        combine=factors.combine,
-        epilogue=epilogue,
-        earlier=tuple(earlier.values()),
+        "", (), reader.tensor(source), (), reduce, a, b, dtype, accumulate, factors.combine, finished
     )
 
 
@@ -143,9 +164,10 @@ def _source(tensor: Tensor, reader: TeReader) -> te.Tensor:
 
 def _main_sum(output: te.Tensor, value: Expr, spatial: tuple[Loop, ...], reader: TeReader) -> Load:
     """The longest of the sums that the output reads once for each of its elements."""
-    from ._te_reader import is_sum
+    from ._te_reader import is_maximum, is_sum
 
     sums = [load for load in loads(value) if is_sum(_source(load.tensor, reader))]
+    sums = [load for load in sums if not is_maximum(_source(load.tensor, reader))] or sums
     if not sums:
         raise InputError(f"{output.name!r} has no reduction loop, so nothing feeds a Tensor Core; use te.sum")
     wanted = sorted(loop.name for loop in spatial if loop.extent > 1)
@@ -170,30 +192,56 @@ def _main_sum(output: te.Tensor, value: Expr, spatial: tuple[Loop, ...], reader:
     return total
 
 
-def _collect_reads(
-    expr: Expr, total: Tensor, reader: TeReader, earlier: dict[Tensor, Reduction], placeholders: list[Tensor]
-) -> None:
-    """Check the reads of `expr`, and list the placeholders and the earlier sums behind them."""
-    from ._te_reader import is_sum
+class _EarlierSums:
+    """It checks the reads of expressions, and lists the placeholders and the reductions behind them."""
 
-    check_reads(expr, reader.extents)
-    for load in loads(expr):
-        source = _source(load.tensor, reader)
-        if load.tensor == total:
-            raise InputError(
-                f"the read {describe(load)} needs other elements of the sum than the output's own; "
-                "compute the sum as an operator of its own"
-            )
-        if load.tensor in earlier or load.tensor in placeholders:
-            continue
-        if not is_sum(source):
-            placeholders.append(load.tensor)
-            continue
-        scope: Scope = {}
-        spatial = reader.loops(source.op.axis, scope)
-        reduce, term = reader.term(source, scope)
-        _collect_reads(term, total, reader, earlier, placeholders)
-        earlier[load.tensor] = Reduction(load.tensor, spatial, reduce, term)
+    def __init__(self, total: Tensor, reader: TeReader, dtype: str) -> None:
+        self.found: dict[Tensor, Reduction] = {}
+        self.placeholders: list[Tensor] = []
+        self._total, self._reader, self._dtype = total, reader, dtype
+
+    def collect(self, expr: Expr, is_in_a_reduction: bool = False) -> None:
+        from ._te_reader import is_maximum, is_sum
+
+        reader = self._reader
+        check_reads(expr, reader.extents)
+        for load in loads(expr):
+            tensor, source = load.tensor, _source(load.tensor, reader)
+            if tensor == self._total and not is_in_a_reduction:
+                raise InputError(
+                    f"the read {describe(load)} needs other elements of the sum than the output's own; "
+                    "compute the sum as an operator of its own"
+                )
+            if tensor in self.found or tensor in self.placeholders:
+                continue
+            if not is_sum(source):
+                self.placeholders.append(tensor)
+                continue
+            scope: Scope = {}
+            spatial, reducer = reader.loops(source.op.axis, scope), "max" if is_maximum(source) else "sum"
+            reduce, term = (reader.maximised if reducer == "max" else reader.term)(source, scope)
+            self.collect(term, is_in_a_reduction=True)
+            found = Reduction(tensor, spatial, reduce, term, reducer, is_main=tensor == self._total)
+            self.found[tensor] = dataclasses.replace(found, product=self._as_product(found, source))
+
+    def _as_product(self, reduction: Reduction, source: te.Tensor) -> Operator | None:
+        """None where an instruction would round its factors more than the user has allowed."""
+        along = {loop.name for loop in reduction.reduce}
+        try:
+            product = _product(reduction.term, reduction.reduce, source, None, self._reader)
+        except InputError:
+            return None
+        sides = (product.a, product.b)
+        is_rounded = product.dtype == "tf32" and self._dtype != "tf32"
+        if reduction.reducer != "sum" or is_rounded or not all(variables(side) & along for side in sides):
+            return None
+        read = (load.tensor for expr in (*sides, product.epilogue) for load in loads(expr))
+        return dataclasses.replace(
+            product,
+            inputs=tuple(dict.fromkeys(read)),
+            spatial=reduction.spatial,
+            accumulate=ACCUMULATORS[product.dtype][0],
+        )
 
 
 def _ordered_inputs(inputs: Sequence[te.Tensor], used: list[Tensor], reader: TeReader) -> tuple[Tensor, ...]:

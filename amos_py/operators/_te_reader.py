@@ -26,6 +26,7 @@ from ..ir import (
     guarded,
     holds,
     is_value_of,
+    largest_finite,
     loads,
     negate,
     stays_within,
@@ -55,6 +56,17 @@ def _is_float(node: Any) -> bool:
 
 def is_sum(tensor: te.Tensor) -> bool:
     return isinstance(tensor.op, te.ComputeOp) and isinstance(tensor.op.body[0], te.Reduce)
+
+
+def is_maximum(tensor: te.Tensor) -> bool:
+    """Whether a reduction is the plain maximum of floats."""
+    reduction = tensor.op.body[0]
+    combiner = reduction.combiner
+    step, start = combiner.result[0], getattr(combiner.identity_element[0], "value", 0)
+    is_plain = len(reduction.source) == 1 and not len(reduction.init) and type(step).__name__ == "Max"
+    if not (is_plain and _is_float(tensor) and {step.a, step.b} == {combiner.lhs[0], combiner.rhs[0]}):
+        return False
+    return start <= -largest_finite(element_type(tensor))
 
 
 def element_type(tensor: te.Tensor) -> str:
@@ -159,6 +171,15 @@ class TeReader:
         term = self.read(reduction.source[0], scope)
         condition = self.read(reduction.condition, scope)
         return loops, term if condition == Const(1) else guarded([condition], term)
+
+    def maximised(self, source: te.Tensor, scope: Scope) -> tuple[tuple[Loop, ...], Expr]:
+        """As `term`, for a maximum."""
+        reduction, scope = source.op.body[0], dict(scope)
+        loops = self.loops(reduction.axis, scope)
+        if math.prod(loop.extent for loop in loops) > LARGEST_SIZE:
+            raise InputError(f"the maximum {source.name!r} is too long; keep it within {LARGEST_SIZE} terms")
+        term, condition = self.read(reduction.source[0], scope), self.read(reduction.condition, scope)
+        return loops, term if condition == Const(1) else apply("select", condition, term, -math.inf)
 
     def written_types(self, expr: Expr) -> set[str]:
         """The types in which the user's code holds `expr`. A constant has none; `fits` weighs it."""

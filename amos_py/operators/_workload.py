@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core import DEFAULT_DTYPE, MOST_WORKLOAD_CHARACTERS, TYPES, InputError
-from ..ir import Operator, Types, WorkloadSpec, choose_types, quoted, suggestion
+from ..ir import ACCUMULATORS, Operator, Types, WorkloadSpec, choose_types, quoted, suggestion
 from ._epilogue import EPILOGUE_STEPS
 from ._from_te import from_te
 from ._library import DEFINITIONS
@@ -52,6 +52,8 @@ def _check_types(workload: WorkloadSpec, types: Types) -> None:
         raise InputError(f"combine=xor works on single bits, not on {types.operand}; use dtype bin1")
     if DEFINITIONS[workload.kind].floats_only and not TYPES[types.operand].is_float:
         raise InputError(f"{workload.kind} divides, which {types.operand} cannot; use a float dtype")
+    if DEFINITIONS[workload.kind].is_chain and types.accumulate != (widest := ACCUMULATORS[types.operand][0]):
+        raise InputError(f"{workload.kind} sums in {widest}; leave --accumulate out")
     for step in workload.epilogue:
         if EPILOGUE_STEPS[step].floats_only and not TYPES[types.output].is_float:
             raise InputError(
@@ -84,21 +86,22 @@ def read_workload(text: str) -> WorkloadSpec:
             raise InputError(
                 f"{name} has no key {quoted(key_name)}; {suggestion(key_name, [*keys, 'epilogue'])}"
             )
-    missing = [key.name for key in keys.values() if key.name not in given and _default(key) is None]
+    missing = [key.name for key in keys.values() if key.name not in given and _default(key, {}) is None]
     if missing:
         raise InputError(
             f"{name} needs {', '.join(missing)}; add {','.join(f'{key}=...' for key in missing)}"
         )
 
-    values = {
-        key.name: _value(key, given[key.name]) if key.name in given else _default(key)
-        for key in keys.values()
-    }
+    values: dict[str, object] = {}
+    for key in keys.values():
+        values[key.name] = _value(key, given[key.name]) if key.name in given else _default(key, values)
     if definition.check:
         definition.check(values)
     epilogue = _epilogue(given.get("epilogue", "none"))
     pairs = [
-        f"{key.name}={_spell(values[key.name])}" for key in keys.values() if values[key.name] != _default(key)
+        f"{key.name}={_spell(values[key.name])}"
+        for key in keys.values()
+        if values[key.name] != _default(key, values)
     ]
     if epilogue:
         pairs.append("epilogue=" + "+".join(epilogue))
@@ -141,7 +144,9 @@ def _keys(definition: Definition, given: dict[str, str]) -> dict[str, Key]:
     return {key.name: key for key in (*subscripts, *map(Size, letters), *definition.keys)}
 
 
-def _default(key: Key) -> object:
+def _default(key: Key, earlier: dict[str, object]) -> object:
+    if isinstance(key, Size) and key.like:
+        return earlier.get(key.like, key.like)
     if isinstance(key, Size):
         return (key.default,) * key.axes if key.axes else key.default
     return key.words[0] if isinstance(key, Choice) else None

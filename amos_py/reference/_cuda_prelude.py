@@ -77,6 +77,14 @@ template <int LANES, class T> HELPER T across_lanes(T x) {
   return x;
 }
 
+template <int LANES> HELPER double largest_of_lanes(double x) {
+  for (int distance = LANES / 2; distance > 0; distance /= 2) {
+    const double other = __shfl_down_sync(0xffffffffu, x, distance);
+    if (other > x) x = other;
+  }
+  return x;
+}
+
 // The finaliser of SplitMix64.
 HELPER unsigned long long mix(unsigned long long x) {
   x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ULL;

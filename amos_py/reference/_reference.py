@@ -7,11 +7,14 @@ import numpy as np
 
 from ..core import TYPES, InputError
 from ..ir import (
+    LOWEST_SCORE,
     SUM,
+    ChainOperator,
     Const,
     Expr,
     Loop,
     Operator,
+    Reduction,
     children,
     convert,
     evaluate,
@@ -21,6 +24,7 @@ from ..ir import (
     unpack,
     variables,
 )
+from ._chain_reference import chain_reference
 from ._tolerance import NORM, expected_expression, operands, tolerance_expression, wrapped
 
 Arrays = dict[str, np.ndarray]
@@ -37,23 +41,18 @@ def reference(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The exact outputs at `flat_indices`, or all of them, and how far correct ones may be from them."""
     tensors = _flat_inputs(operator, inputs)
+    wanted = (
+        np.arange(operator.output.size) if flat_indices is None else np.ravel(flat_indices).astype(np.int64)
+    )
+    if isinstance(operator, ChainOperator):
+        return chain_reference(operator, tensors, _coordinates(operator.spatial, wanted))
     for reduction in operator.earlier:
         sums = [
-            _sums(
-                wrapped(reduction.term, operator),
-                Const(1),
-                "mul",
-                _coordinates(reduction.spatial, points),
-                reduction.reduce,
-                tensors,
-            )[0]
+            _earlier_results(reduction, operator, _coordinates(reduction.spatial, points), tensors)
             for points in _chunks(np.arange(reduction.result.size), _OUTPUTS_AT_ONCE)
         ]
         tensors[reduction.result.name] = convert(np.concatenate(sums), reduction.result.dtype)
 
-    wanted = (
-        np.arange(operator.output.size) if flat_indices is None else np.ravel(flat_indices).astype(np.int64)
-    )
     a, b = operands(operator)
     value = expected_expression(operator)
     allowance = tolerance_expression(operator, value)
@@ -98,6 +97,23 @@ def are_right(
                 np.sign(got) * expected + tolerance >= largest_finite(operator.output.dtype)
             )
     return right
+
+
+def _earlier_results(reduction: Reduction, operator: Operator, at: Arrays, tensors: Arrays) -> np.ndarray:
+    term, product = wrapped(reduction.term, operator), reduction.product
+    if product and reduction.is_matrix_product:
+        total = _sums(*operands(product), product.combine, at, reduction.reduce, tensors)[0]
+        total = total if TYPES[product.accumulate].is_float else total.astype(np.int64)
+        return evaluate(wrapped(product.epilogue, product), at | {SUM.name: total}, tensors)
+    if reduction.reducer == "sum":
+        return _sums(term, Const(1), "mul", at, reduction.reduce, tensors)[0]
+    rows = {name: values[:, None] for name, values in at.items()}
+    largest = np.full(len(next(iter(at.values()))), LOWEST_SCORE)
+    length = reduction.terms // reduction.result.size
+    for terms in _chunks(np.arange(length), max(_OPERAND_ELEMENTS_AT_ONCE // largest.size, 1)):
+        values = evaluate(term, rows | _coordinates(reduction.reduce, terms), tensors)
+        largest = np.maximum(largest, np.broadcast_to(values, (largest.size, terms.size)).max(axis=1))
+    return largest
 
 
 def _flat_inputs(operator: Operator, inputs: Sequence[np.ndarray]) -> Arrays:

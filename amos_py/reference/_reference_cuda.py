@@ -1,36 +1,36 @@
 """The reference on the GPU: naive kernels, printed from the operator's own expressions."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ..core import TYPES, Tensor
 from ..ir import (
+    LOWEST_SCORE,
     RANDOM_INT32_BITS,
     SUM,
-    Apply,
+    ChainOperator,
     Expr,
     Loop,
     Operator,
     Reduction,
     apply,
     largest_finite,
-    loads,
-    value_range,
-    walk,
 )
+from ._chain_cuda import chain_body
+from ._cuda_loops import block, coordinates, index_type_for, loop_values, pointers
 from ._cuda_prelude import PRELUDE
 from ._cuda_printer import CPrinter, CValue, pointer_name, rounded
+from ._inputs import most_keys
 from ._tolerance import (
     NORM,
+    earlier_term,
     expected_expression,
     is_exact_in,
-    is_float,
     operands,
+    stored_reductions,
     tolerance_expression,
-    wrapped,
 )
 
-_LARGEST_INT = 2**31 - 1
 _FEW_OUTPUTS = 1 << 14  # Fewer outputs do not fill a GPU with 8 lanes each.
 _C_TYPES = {"fp32": "float", "fp64": "double", "int32": "int"}
 
@@ -38,7 +38,7 @@ _C_TYPES = {"fp32": "float", "fp64": "double", "int32": "int"}
 def reference_program(operator: Operator) -> str:
     """CUDA source with no headers. Each kernel takes blocks of 256 threads, and any number of them.
 
-    With `tensors` for the inputs and then the results of `operator.earlier`:
+    With `tensors` for the inputs and then the results of `stored_reductions`:
 
     earlier_<i>(tensors...)
         This computes that earlier sum. Run them in order, before `reference`.
@@ -53,51 +53,16 @@ def reference_program(operator: Operator) -> str:
     kernels = [
         *(
             _earlier_kernel(operator, position, reduction)
-            for position, reduction in enumerate(operator.earlier)
+            for position, reduction in enumerate(stored_reductions(operator))
         ),
         _reference_kernel(operator),
         _compare_kernel(operator.output),
-        *(_fill_kernel(position, tensor) for position, tensor in enumerate(operator.inputs)),
+        *(
+            _fill_kernel(position, tensor, most_keys(operator, tensor))
+            for position, tensor in enumerate(operator.inputs)
+        ),
     ]
     return "\n\n".join([PRELUDE.strip(), *("\n".join(lines) for lines in kernels)]) + "\n"
-
-
-def _block(head: str, body: Iterable[str]) -> list[str]:
-    return [f"{head} {{", *(f"  {line}" for line in body), "}"]
-
-
-def _tensors(operator: Operator) -> list[Tensor]:
-    return [*operator.inputs, *(reduction.result for reduction in operator.earlier)]
-
-
-def _pointers(operator: Operator) -> list[str]:
-    return [f"void* {pointer_name(tensor)}" for tensor in _tensors(operator)]
-
-
-def _index_type(operator: Operator, exprs: Iterable[Expr], loops: Sequence[Loop]) -> str:
-    """Indices have 32 bits, which are much faster, if every address and every integer on the way fits."""
-    extents = {loop.name: loop.extent for loop in loops}
-    reach = [float(tensor.shape[0] * tensor.strides[0]) for tensor in _tensors(operator)]
-    for node in {node for expr in exprs for node in walk(expr)}:
-        # Data is 64-bit already, so only arithmetic on loops counts.
-        if isinstance(node, Apply) and not loads(node) and not is_float(node, operator):
-            reach += [abs(bound) for bound in value_range(node, extents) if math.isfinite(bound)]
-    return "int" if max(reach, default=0) <= _LARGEST_INT else "long long"
-
-
-def _loop_values(loops: Sequence[Loop], index_type: str) -> dict[str, CValue]:
-    return {loop.name: CValue(f"loop_{loop.name}", index_type) for loop in loops}
-
-
-def _coordinates(flat: str, loops: Sequence[Loop], index_type: str) -> list[str]:
-    size = math.prod(loop.extent for loop in loops)
-    flat_type = "unsigned" if size <= _LARGEST_INT else "unsigned long long"
-    lines, stride = [], size
-    for position, loop in enumerate(loops):
-        stride //= loop.extent
-        remainder = f" % {loop.extent}" if position else ""
-        lines.append(f"const {index_type} loop_{loop.name} = ({flat_type}){flat} / {stride}{remainder};")
-    return lines
 
 
 def _summing(
@@ -107,6 +72,7 @@ def _summing(
     index_type: str,
     real: str,
     finish: Sequence[str],
+    reducer: str = "sum",
 ) -> list[str]:
     """A body that runs `finish` with `sum` and `squares` for each `item` in [0, count).
 
@@ -115,55 +81,61 @@ def _summing(
     length = math.prod(loop.extent for loop in reduce)
     few = math.prod(loop.extent for loop in spatial) < _FEW_OUTPUTS
     lanes = 1 if length < 32 else 32 if few and length >= 256 else 8
-    printer = CPrinter(_loop_values([*spatial, *reduce], index_type), index_type, real)
+    printer = CPrinter(loop_values([*spatial, *reduce], index_type), index_type, real)
     value = printer.value(term)
     is_integer = value.c_type not in ("float", "double")
     step = [
-        *_coordinates("step", reduce, index_type),
+        *coordinates("step", reduce, index_type),
         *printer.lines,
-        f"sum += {value.text};",
+        f"sum += {value.text};" if reducer == "sum" else f"if ({value.text} > sum) sum = {value.text};",
         *([] if is_integer else [f"squares += {value.text} * {value.text};"]),
     ]
     body = [
         f"const long long item = slot / {lanes};",
-        *_coordinates("(first + item)", spatial, index_type),
-        f"{'long long' if is_integer else 'double'} sum = 0;",
+        *coordinates("(first + item)", spatial, index_type),
+        f"{'long long' if is_integer else 'double'} sum = {0 if reducer == 'sum' else LOWEST_SCORE};",
         f"{real} squares = 0;",
         f"const unsigned steps = item < count ? {length}u : 0u;",
         "#pragma unroll 4",
-        *_block(f"for (unsigned step = threadIdx.x % {lanes}; step < steps; step += {lanes})", step),
-        f"sum = across_lanes<{lanes}>(sum);",
+        *block(f"for (unsigned step = threadIdx.x % {lanes}; step < steps; step += {lanes})", step),
+        f"sum = {'across_lanes' if reducer == 'sum' else 'largest_of_lanes'}<{lanes}>(sum);",
         f"squares = across_lanes<{lanes}>(squares);",
-        *_block(f"if (item < count && threadIdx.x % {lanes} == 0)", finish),
+        *block(f"if (item < count && threadIdx.x % {lanes} == 0)", finish),
     ]
     return [
         "// Whole warps stay in the loop, because they shuffle.",
         f"const long long slots = (count * {lanes} + 31) / 32 * 32;",
-        *_block("for (long long slot = THREAD; slot < slots; slot += THREADS)", body),
+        *block("for (long long slot = THREAD; slot < slots; slot += THREADS)", body),
     ]
 
 
 def _earlier_kernel(operator: Operator, position: int, reduction: Reduction) -> list[str]:
-    result, term = reduction.result, wrapped(reduction.term, operator)
-    index_type = _index_type(operator, [term], [*reduction.spatial, *reduction.reduce])
+    result, term = reduction.result, earlier_term(reduction, operator)
+    index_type = index_type_for(operator, [term], [*reduction.spatial, *reduction.reduce])
     c_type = _C_TYPES[result.dtype]
     store = [f"(({c_type}*){pointer_name(result)})[item] = ({c_type})sum;"]
     body = [
         f"const long long first = 0, count = {result.size};",
-        *_summing(reduction.spatial, reduction.reduce, term, index_type, "double", store),
+        *_summing(reduction.spatial, reduction.reduce, term, index_type, "double", store, reduction.reducer),
     ]
-    return _block(f"KERNEL earlier_{position}({', '.join(_pointers(operator))})", body)
+    return block(f"KERNEL earlier_{position}({', '.join(pointers(operator))})", body)
 
 
 def _reference_kernel(operator: Operator) -> list[str]:
+    results = ["double* expected", "float* tolerance", "long long first", "long long count"]
+    body = chain_body(operator) if isinstance(operator, ChainOperator) else _reference_body(operator)
+    return block(f"KERNEL reference({', '.join([*pointers(operator), *results])})", body)
+
+
+def _reference_body(operator: Operator) -> list[str]:
     term = apply(operator.combine, *operands(operator))
-    index_type = _index_type(operator, [term, operator.epilogue], [*operator.spatial, *operator.reduce])
+    index_type = index_type_for(operator, [term, operator.epilogue], [*operator.spatial, *operator.reduce])
     exact_in_fp32 = operator.dtype in ("fp16", "bf16", "fp8") and all(
         is_exact_in(side, operator.dtype) for side in (operator.a, operator.b)
     )
     sum_type = "double" if TYPES[operator.accumulate].is_float else "long long"
     totals = {SUM.name: CValue("total", sum_type), NORM.name: CValue("norm", "double")}
-    printer = CPrinter(_loop_values(operator.spatial, index_type) | totals, index_type, "double")
+    printer = CPrinter(loop_values(operator.spatial, index_type) | totals, index_type, "double")
     expected = expected_expression(operator)
     tolerance = tolerance_expression(operator, expected)
     stores = [
@@ -173,17 +145,7 @@ def _reference_kernel(operator: Operator) -> list[str]:
     finish = [f"const {sum_type} total = sum;", "const double norm = sqrt((double)squares);"]
     finish += [*printer.lines, *stores]
     real = "float" if exact_in_fp32 else "double"
-    parameters = [
-        *_pointers(operator),
-        "double* expected",
-        "float* tolerance",
-        "long long first",
-        "long long count",
-    ]
-    return _block(
-        f"KERNEL reference({', '.join(parameters)})",
-        _summing(operator.spatial, operator.reduce, term, index_type, real, finish),
-    )
+    return _summing(operator.spatial, operator.reduce, term, index_type, real, finish)
 
 
 def _compare_kernel(output: Tensor) -> list[str]:
@@ -198,10 +160,10 @@ def _compare_kernel(output: Tensor) -> list[str]:
     ]
     body = [
         "unsigned long long wrong = 0, first_wrong = 0;",
-        *_block("for (long long item = THREAD; item < count; item += THREADS)", judge),
-        *_block("if (wrong)", ["atomicAdd(result, wrong);", "atomicMin(result + 1, first_wrong);"]),
+        *block("for (long long item = THREAD; item < count; item += THREADS)", judge),
+        *block("if (wrong)", ["atomicAdd(result, wrong);", "atomicMin(result + 1, first_wrong);"]),
     ]
-    return _block(
+    return block(
         "KERNEL compare(const void* output, const double* expected, const float* tolerance, "
         "long long first, long long count, unsigned long long* result)",
         body,
@@ -224,8 +186,10 @@ def _random_element(tensor: Tensor) -> tuple[str, str]:
     return "unsigned char", f"bits & (item % {row_bytes} == {row_bytes - 1} ? {(1 << used_bits) - 1} : 255)"
 
 
-def _fill_kernel(position: int, tensor: Tensor) -> list[str]:
+def _fill_kernel(position: int, tensor: Tensor, keys: int | None) -> list[str]:
     c_type, element = _random_element(tensor)
+    if keys:  # Kernels are timed on these inputs, and should be fastest where they take longest.
+        element = f"{keys} - (int)(bits % {keys // 8 + 1})"
     body = [
         f"const unsigned long long bits = random_bits(seed, {position}, item);",
         f"const {c_type} element = {element};",
@@ -234,7 +198,7 @@ def _fill_kernel(position: int, tensor: Tensor) -> list[str]:
         f"(({c_type}*)data)[item] = is_first_and_zero ? element + 1 : element;",
     ]
     size = math.prod(tensor.storage_shape)
-    return _block(
+    return block(
         f"KERNEL fill_{position}(void* data, unsigned long long seed)",
-        _block(f"for (long long item = THREAD; item < {size}LL; item += THREADS)", body),
+        block(f"for (long long item = THREAD; item < {size}LL; item += THREADS)", body),
     )

@@ -5,6 +5,7 @@ It is stated once, as expressions over SUM and NORM, which the CPU and the GPU r
 
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +16,12 @@ from ..ir import (
     SUM,
     Apply,
     Cast,
+    ChainOperator,
     Const,
     Expr,
     Load,
     Operator,
+    Reduction,
     Var,
     apply,
     convert,
@@ -29,6 +32,7 @@ from ..ir import (
     side_types,
     smallest_subnormal,
     stored_as,
+    substitute,
     variables,
     walk,
 )
@@ -46,6 +50,11 @@ class SumBound:
     of_sum: float = 0.0
     of_norm: float = 0.0
     absolute: float = 0.0
+
+    def of(self, total: Expr, norm: Expr) -> Expr:
+        return _add(
+            _mul(Const(self.of_sum), _abs(total)), _mul(Const(self.of_norm), norm), Const(self.absolute)
+        )
 
 
 @dataclass(frozen=True)
@@ -107,6 +116,19 @@ def operands(operator: Operator) -> tuple[Expr, Expr]:
     return a, b
 
 
+def stored_reductions(operator: Operator) -> tuple[Reduction, ...]:
+    """Those whose results a reference keeps whole. A chain's scores are too many for that."""
+    return () if isinstance(operator, ChainOperator) else operator.earlier
+
+
+def earlier_term(reduction: Reduction, operator: Operator) -> Expr:
+    """The factors of a matrix product are rounded as its instruction takes them."""
+    if not (reduction.product and reduction.is_matrix_product):
+        return wrapped(reduction.term, operator)
+    product = apply(reduction.product.combine, *operands(reduction.product))
+    return wrapped(substitute(reduction.product.epilogue, {SUM.name: product}), operator)
+
+
 def sum_bound(operator: Operator) -> SumBound:
     if not TYPES[operator.accumulate].is_float:
         return SumBound()
@@ -132,7 +154,8 @@ def is_float(expr: Expr, operator: Operator) -> bool:
         case Const():
             return isinstance(expr.value, float)
         case Var():
-            return expr == NORM or (expr == SUM and TYPES[operator.accumulate].is_float)
+            # Loops have names in lower case.
+            return TYPES[operator.accumulate].is_float if expr == SUM else expr.name.isupper()
         case Load():
             return TYPES[expr.tensor.dtype].is_float
         case Cast():
@@ -163,9 +186,11 @@ def expected_expression(operator: Operator) -> Expr:
     return value if TYPES[dtype].is_float else Cast(dtype, value)
 
 
-def tolerance_expression(operator: Operator, expected: Expr) -> Expr:
+def tolerance_expression(
+    operator: Operator, expected: Expr, known: Mapping[Expr, Expr] | None = None
+) -> Expr:
     """The bound on the sum, carried through `expected`, and then the rounding of the output."""
-    errors = _Errors(operator)
+    errors = Errors(operator, known or {SUM: sum_bound(operator).of(SUM, NORM)})
     error, dtype = errors.of(expected), operator.output.dtype
     if not TYPES[dtype].is_float:
         return error
@@ -194,13 +219,14 @@ def _distance(left: Expr, right: Expr) -> Expr:
     return _abs(apply("sub", left, right))
 
 
-class _Errors:
+class Errors:
     """Forward error analysis: for each node, a bound on how far a kernel's value is from the reference's."""
 
-    def __init__(self, operator: Operator) -> None:
+    def __init__(self, operator: Operator, known: Mapping[Expr, Expr]) -> None:
+        """`known` has the bounds of the variables that are not exact."""
         self.operator = operator
         self.rounding, self.approximation = _FP64_SLACK if operator.accumulate == "fp64" else _FP32_SLACK
-        self._known: dict[Expr, Expr] = {}
+        self._known = dict(known)
 
     def of(self, node: Expr) -> Expr:
         if node not in self._known:
@@ -209,10 +235,6 @@ class _Errors:
 
     def _derive(self, node: Expr) -> Expr:
         match node:
-            case Var() if node == SUM:
-                bound = sum_bound(self.operator)
-                parts = _mul(Const(bound.of_sum), _abs(SUM)), _mul(Const(bound.of_norm), NORM)
-                return _add(*parts, Const(bound.absolute))
             case Load():
                 return self._of_earlier_sum(node)
             case Cast():
@@ -276,5 +298,7 @@ class _Errors:
         for reduction in self.operator.earlier:
             if reduction.result == load.tensor and TYPES[load.tensor.dtype].is_float:
                 root = math.sqrt(math.prod(loop.extent for loop in reduction.reduce))
+                if reduction.product and reduction.is_matrix_product:
+                    return sum_bound(reduction.product).of(load, Const(root))
                 return _mul(Const(8 * self.rounding * root), _add(_abs(load), Const(root)))
         return _EXACT

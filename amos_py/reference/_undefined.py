@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ..core import InputError
-from ..ir import Apply, Const, Expr, Operator, describe, random_array, walk
+from ..ir import Apply, Const, Expr, Operator, describe, walk
+from ._inputs import random_inputs
 from ._reference import reference
 
 _MOST_OUTPUTS = 1 << 12
@@ -23,7 +24,7 @@ def require_defined(operator: Operator) -> None:
     if not causes or _elements(operator) > _MOST_ELEMENTS:
         return
     rng, size = np.random.default_rng(0), operator.output.size
-    inputs = [random_array(tensor, rng) for tensor in operator.inputs]
+    inputs = random_inputs(operator, rng)
     count = min(size, _MOST_OUTPUTS, _MOST_TERMS // operator.reduce_length)
     sample = np.union1d(rng.choice(size, count, replace=False), [0, size - 1])
     undefined = np.count_nonzero(np.isnan(reference(operator, inputs, sample)[0]))

@@ -30,6 +30,11 @@ class ScheduleGenerator(Target):
         strict: bool = False,
         fixed: Mapping[str, Sequence[Value]] | None = None,
     ) -> None:
+        if maxima := [each.result.name for each in operator.earlier if each.reducer == "max"]:
+            raise InputError(
+                f"{operator.name} takes the maximum {maxima[0]!r}, which only a GPU's chains of kernels can; "
+                "tune it for a GPU"
+            )
         intrinsics = match(operator, device, intrinsic)
         pairs = MappingGenerator(operator, intrinsics, rule, strict).pairs()
         if not pairs:

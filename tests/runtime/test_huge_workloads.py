@@ -48,7 +48,7 @@ def test_a_paged_buffer_keeps_its_values_and_finds_faults():
         ("gemv:m=1,k=2147483647", "fp16", "8.5 GiB of host memory, and this process may use 6.0"),
         ("dense:m=262144,n=8,k=131072", "bin1", "host memory, and this process may use 6.0"),
         ("mean:m=1,k=100000000", "fp16", "host memory: each sum has 100,000,000 terms"),
-        ("variance:m=65536,k=81920", "fp8", "without Tensor Cores, have 10,737,418,240 terms"),
+        ("variance:m=65536,k=81920", "fp8", "before the main one have 10,737,418,240 terms"),
     ],
 )
 def test_what_cannot_be_verified_is_refused(command, workload, dtype, cause, monkeypatch):

@@ -23,9 +23,13 @@ float decay;
 asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(decay) : "f"(-1.442695041f * x * x));
 return copysignf(fmaf(-series * t, decay, 1.f), x);"""
 
+_APPROXIMATE = 'asm("{}.approx.ftz.f32 %0, %0;" : "+f"(x));\nreturn x;'
+
 # The fp32 body, the fp64 expression, and the twin.
 FUNCTIONS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
     "exp": ("return expf(x);", "exp(x)", np.exp),
+    "exp2": (_APPROXIMATE.format("ex2"), "exp2(x)", np.exp2),
+    "reciprocal": (_APPROXIMATE.format("rcp"), "1 / x", np.reciprocal),
     "log": ("return logf(x);", "log(x)", np.log),
     "sqrt": ("return sqrtf(x);", "sqrt(x)", np.sqrt),
     "tanh": ("return tanhf(x);", "tanh(x)", np.tanh),

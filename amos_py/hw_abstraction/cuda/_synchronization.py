@@ -44,6 +44,27 @@ SYNC_THREADS = DeviceFunction(
     asm("bar.sync %0, %1;", (), ['"r"(barrier)', '"r"(threads)']),
     _synchronize,
 )
+
+
+def _arrive_at_barrier(warp: Warp, barrier: Lanes, threads: int) -> None:
+    warp.require_converged("bar.arrive")
+    warp.arrive(warp.uniform(barrier), threads)
+
+
+# The warp counts towards the barrier, and goes on.
+ARRIVE_AT_BARRIER = DeviceFunction(
+    "arrive_at_barrier",
+    "int barrier, int threads",
+    asm("bar.arrive %0, %1;", (), ['"r"(barrier)', '"r"(threads)']),
+    _arrive_at_barrier,
+)
+IN_ANY_LANE = DeviceFunction(
+    "in_any_lane",
+    "bool holds",
+    "return __any_sync(~0u, holds);",
+    lambda warp, holds: bool(warp.active(holds).any()),
+    "bool",
+)
 SYNC_WARP = DeviceFunction(
     "sync_warp", "", "__syncwarp();", lambda warp: warp.require_converged("__syncwarp")
 )

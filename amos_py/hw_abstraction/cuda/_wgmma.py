@@ -138,7 +138,19 @@ class WGMMAAsync(MatrixMultiply):
     def settle(self, builder: KernelBuilder, registers: Registers, count: int) -> None:
         _pin_all(builder, registers, count)
 
-    def _function(self, place_a: Place, transposed: tuple[bool, bool]) -> DeviceFunction:
+    def variant(self, place_a: Place, transposed: tuple[bool, bool], overwrites: bool) -> DeviceFunction:
+        """Its name says all that sets it apart, so a kernel can have several. One that overwrites adds to zero."""
+        function = self._function(place_a, transposed, overwrites)
+        traits = [
+            self.signature.shape_name,
+            "".join("nt"[flag] for flag in transposed),
+            *["first"] * overwrites,
+        ]
+        return replace(function, name="_".join([function.name, *traits]))
+
+    def _function(
+        self, place_a: Place, transposed: tuple[bool, bool], overwrites: bool = False
+    ) -> DeviceFunction:
         signature, is_held = self.signature, place_a is Place.REGISTERS
         columns = signature.shape[1]
         count = columns // 2
@@ -152,6 +164,8 @@ class WGMMAAsync(MatrixMultiply):
                 first = warp.index % WGMMABaseHwAbsDAG.unit_warps * MAX_WARP_ROWS
                 left = self._matrix(warp, a, range(first, first + MAX_WARP_ROWS), transposed[0])
             right = self._matrix(warp, b, range(columns), transposed[1])
+            if overwrites:
+                accumulator.view(count)[:] = 0
             accumulate(accumulator.view(count), self.product(left, right), signature.accumulate)
             warp.hold(accumulator.file, Engine.WGMMA)
 
@@ -164,8 +178,12 @@ class WGMMAAsync(MatrixMultiply):
         first = placeholders(count, len(a)) if is_held else f"%{count}"
         arguments = f"{placeholders(0, count)}, {first}, %{count + len(a)}, p{immediates}"
         opcode = f"wgmma.mma_async.sync.aligned.{signature.shape_name}.{types}"
-        text = f"{{ .reg .pred p; setp.eq.b32 p, 0, 0; {opcode} {arguments}; }}"
-        body = asm(text, operands("c", count, signature.accumulator_type, "+"), [*a, '"l"(*b)'])
+        text = f"{{ .reg .pred p; setp.eq.b32 p, 0, {overwrites:d}; {opcode} {arguments}; }}"
+        body = asm(
+            text,
+            operands("c", count, signature.accumulator_type, "=" if overwrites else "+"),
+            [*a, '"l"(*b)'],
+        )
         a_type = "uint" if is_held else "uint64_t"
         parameters = f"{C_TYPES[signature.accumulator_type]}* c, const {a_type}* a, const uint64_t* b"
         name = "wgmma_from_registers" if is_held else "wgmma"

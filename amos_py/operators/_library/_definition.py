@@ -22,6 +22,7 @@ class Size:
     minimum: int = 1
     maximum: int = LARGEST_SIZE
     axes: int = 0  # With axes, the value is a tuple, which a workload writes as 2x1.
+    like: str = ""  # By default it has the value of that earlier key.
 
 
 @dataclass(frozen=True)
@@ -62,3 +63,4 @@ class Definition:
     build: Callable[[Values, TeBuilder], MainSum]
     check: Callable[[Values], None] | None = None  # It raises InputError for sizes that do not go together.
     floats_only: bool = False
+    is_chain: bool = False  # It has several products, which keep the widest sums of their type.

@@ -4,7 +4,7 @@ It samples the tiles of the output. Inputs, earlier sums and the sum of each sam
 """
 
 from ...core import MOST_EMULATED_EARLIER_TERMS, MOST_EMULATED_SUM_TERMS, InputError
-from ...ir import Operator
+from ...ir import ChainOperator, Operator, Reduction
 from ...workers import process_memory_bytes
 
 _WORKING_BYTES = 1 << 29  # the compiler, the sampled tiles and the reference's chunks need this
@@ -20,7 +20,7 @@ def host_bytes_needed(operator: Operator, scratch_bytes: int = 0) -> int:
         _WORKING_BYTES
         + sum(tensor.size_bytes for tensor in operator.inputs)
         + unpacked_bytes
-        + sum(_REFERENCE_BYTES_PER_EARLIER_SUM * each.result.size for each in operator.earlier)
+        + sum(_REFERENCE_BYTES_PER_EARLIER_SUM * each.result.size for each in _earlier(operator))
         + _COPIES_OF_SCRATCH * scratch_bytes
     )
 
@@ -51,13 +51,18 @@ def is_slow_to_verify(operator: Operator) -> bool:
     return any(terms >= most * _SLOW_SHARE_OF_LIMITS for _, terms, most in _unsampled_work(operator))
 
 
+def _earlier(operator: Operator) -> tuple[Reduction, ...]:
+    """A fused chain makes its scores tile by tile."""
+    return () if isinstance(operator, ChainOperator) and not operator.obstacle else operator.earlier
+
+
 def _unsampled_work(operator: Operator) -> list[tuple[str, int, int]]:
     longest = max([operator.reduce_length, *(each.terms // each.result.size for each in operator.earlier)])
     return [
         ("each sum has", longest, MOST_EMULATED_SUM_TERMS),
         (
-            "the sums that run before the main one, without Tensor Cores, have",
-            sum(each.terms for each in operator.earlier),
+            "the sums that run before the main one have",
+            sum(each.terms for each in _earlier(operator)),
             MOST_EMULATED_EARLIER_TERMS,
         ),
     ]

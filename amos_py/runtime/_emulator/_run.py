@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ...ir import BuiltKernel, Lowered, Operator, numpy_dtype, random_array
-from ...reference import count_wrong
+from ...ir import BuiltKernel, Lowered, Operator, numpy_dtype
+from ...reference import count_wrong, random_inputs
 from ._capacity import require_host_memory, require_verifiable
 from ._cluster import EmulatedCluster
 from ._faults import EmulationError
@@ -66,7 +66,10 @@ def _run(plan: Grid, inputs: Sequence[np.ndarray], sample: Sample, result: Globa
     *passes, main = lowered.kernels
     with np.errstate(all="ignore"):  # lanes that are switched off compute on whatever they hold
         for kernel in passes:
-            _run_in_lockstep(kernel, buffers)
+            if kernel.launch.shared_bytes:
+                _run_by_warps(kernel, buffers, range(kernel.launch.blocks), lambda: False)
+            else:
+                _run_in_lockstep(kernel, buffers)
         _run_by_warps(main, buffers, sample.blocks(), lambda: sample.is_enough(result.written_bytes))
     for scratch in lowered.scratch:
         if scratch.zeroed and not sample.has_left_blocks and buffers[scratch.name].data.any():
@@ -94,7 +97,7 @@ def verify(plan: Grid, seed: int = 0, sample: Sample | None = None) -> str | Non
     rng = np.random.default_rng(seed)
     operator, output = plan.operator, plan.operator.output
     require_verifiable(operator)
-    inputs = [random_array(tensor, rng) for tensor in operator.inputs]
+    inputs = random_inputs(operator, rng)
     result = PagedBuffer(output.name, output.size_bytes)
     try:
         written = _run(plan, inputs, sample or Sample(plan, rng), result)

@@ -236,11 +236,15 @@ class EmulatedWarp(Threads):
             yield name
         np.maximum(self._clock, barrier.released[phase], out=self._clock)
 
+    def arrive(self, barrier: int, threads: int) -> int:
+        """It returns the phase that the arrival counts towards."""
+        return self._cluster.block_barriers[self.rank, barrier].arrive(
+            self._release(), threads // WARP_THREADS
+        )
+
     def synchronize(self, barrier: int, threads: int) -> Blocking:
         counter = self._cluster.block_barriers[self.rank, barrier]
-        yield from self._pass(
-            counter, counter.arrive(self._release(), threads // WARP_THREADS), f"barrier {barrier}"
-        )
+        yield from self._pass(counter, self.arrive(barrier, threads), f"barrier {barrier}")
 
     def publish_barriers(self) -> None:
         self._publishes_barriers = True

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core import InputError
 from ...ir import Operator, Scratch, numpy_dtype
+from ...reference import stored_reductions
 from ...space import Failure
 from .._compiler import compile_source
 from .._cuda._driver import call
@@ -58,7 +59,7 @@ extern "C" __global__ void checksum(const unsigned char* data, u64 size, u64* to
 
 def memory_needed_bytes(operator: Operator) -> int:
     """For one set of tensors and the reference."""
-    earlier_bytes = sum(8 * reduction.result.size for reduction in operator.earlier)
+    earlier_bytes = sum(8 * reduction.result.size for reduction in stored_reductions(operator))
     return operator.traffic_bytes + earlier_bytes + (8 + 4) * min(operator.output.size, CHUNK_ELEMENTS)
 
 
@@ -86,10 +87,10 @@ class Verifier:
         ]
         self._expected = DeviceMemory(8 * self._chunks[0][1])
         self._tolerance = DeviceMemory(4 * self._chunks[0][1])
-        self._earlier = [DeviceMemory(8 * reduction.result.size) for reduction in operator.earlier]
+        self._earlier = [DeviceMemory(8 * reduction.result.size) for reduction in stored_reductions(operator)]
         self._operands = (*bench.input_sets[0], *(memory.address for memory in self._earlier))
 
-        for position, reduction in enumerate(operator.earlier):
+        for position, reduction in enumerate(stored_reductions(operator)):
             reference.for_each(f"earlier_{position}", reduction.result.size, bench.stream, *self._operands)
         self._clear_tally()
         self._add_checksum(*bench.first_set_span, _INPUT_CHECKSUM)
