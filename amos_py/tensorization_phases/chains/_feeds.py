@@ -223,6 +223,13 @@ class TmaFeed(Feed):
             else:
                 builder.call(sync.MBARRIER_ARRIVE_AT_PEER, builder.value(PEER_ADDRESS, empty, block.lane))
 
+    def wait_again(self, ring: Ring) -> None:
+        """The tile is there already, so this passes at once. But ptxas moves no later wait to before its loop."""
+        count = within(self._counts[ring][0] - 1, 0, _MOST_FILLS)
+        self._block.builder.call(
+            sync.MBARRIER_WAIT, self._full(ring, count % ring.stages), count // ring.stages % 2
+        )
+
     def fill(self, ring: Ring, origin: Origin) -> None:
         block, copy = self._block, ring.copy
         builder, stage = block.builder, self._claim(ring)

@@ -40,6 +40,7 @@ _FEWEST_REGISTERS, _MOST_REGISTERS, _REGISTER_STEP = (
     240,
     8,
 )  # These hold for a warpgroup that trades them.
+_INSTRUCTION_REGISTERS = 32  # ptxas wants so many beside the sums of one instruction.
 _COPY_REGISTERS = 20  # the addresses of a thread that copies
 _FRAGMENT_REGISTERS = 16  # the operands of an instruction that reads no shared memory
 
@@ -55,6 +56,7 @@ class FusedPlan(ABC):
     output: Access
     rings: Sequence[Ring]
     tiles: int
+    widest_product: int  # in columns
     steps: int  # The emulator weighs a tile by this.
     cluster_blocks = team_blocks = team_tiles = 1
     launch = OrdinaryLaunch()
@@ -132,7 +134,8 @@ class FusedPlan(ABC):
             return False
         pool = register_limit(device, threads * resident_blocks) * (units + 1)
         taken = min((pool - _FEWEST_REGISTERS) // units // _REGISTER_STEP * _REGISTER_STEP, _MOST_REGISTERS)
-        if self.registers > taken:
+        # ptxas fits each instruction into the equal share, whatever the warp has by then.
+        if self.registers > taken or self.widest_product // 2 + _INSTRUCTION_REGISTERS > pool // (units + 1):
             return False
         self.threads, self.traded_registers = threads, (pool - taken * units, taken)
         return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ....hw_abstraction import SYNC_THREADS, WARP_UNIFORM, TileView, sync
@@ -192,6 +192,9 @@ class _OnlineKernel:
         self._await_scores()
         rows.weigh(self._scores, self._first_key(work, 0))
         rows.round_weights(self._scores, self._weights)
+        if isinstance(work.steps, int) and work.steps == 2:
+            # With the loop gone, ptxas would keep the scores of both steps in registers at once.
+            work = replace(work, steps=builder.let("steps", builder.value(WARP_UNIFORM, 2, bounds=(1, 3))))
         with self._later_steps(work) as step:
             self._settle_second()
             self._start_scores(takes_turn=plan.schedule.turns)
@@ -201,6 +204,8 @@ class _OnlineKernel:
             self._await_scores(pending_products=1)
             rows.weigh(self._scores, self._first_key(work, step))
             plan.first.settle(builder, self._scores.registers, plan.first.sum_registers)
+            if plan.schedule.overlap == 2:
+                self._feed.wait_again(plan.values)
             self._await_sums()
             plan.first.settle(builder, self._scores.registers, plan.first.sum_registers)
             rows.round_weights(self._scores, self._weights)

@@ -70,7 +70,7 @@ class ChainTiling:
 
 
 class OnlinePlan(FusedPlan):
-    """A block has a tile of rows, and goes through their keys. Blocks that split the keys merge their rows at the end."""
+    """A block has a tile of rows, and goes through their keys. Blocks that split the keys merge their rows."""
 
     def __init__(self, device: Device, schedule: Any, intrinsic: Intrinsic, tiling: ChainTiling) -> None:
         super().__init__(device, schedule, intrinsic)
@@ -94,6 +94,7 @@ class OnlinePlan(FusedPlan):
         require(second.shape in intrinsic.dag.shapes, "the instruction has no shape for the values")
         self.second = UnitProduct(second, frags_m, self.columns.size, tiling.keys.size)
 
+        self.widest_product = max(self.first.columns, self.second.columns)
         self.queries = Ring("queries", tiling.query_copy, schedule.query_stages)
         self.keys = Ring("keys", tiling.key_copy, schedule.stages)
         self.values = Ring("values", tiling.value_copy, schedule.stages)
@@ -183,7 +184,7 @@ class OnlinePlan(FusedPlan):
             [(self.first, schedule.hold_queries), (self.second, True)],
             (self.keys, self.values),
             steps=max(tiling.mean_steps / self.splits, 1),
-            chains=1 + schedule.overlap + schedule.turns,
+            chains=1 + bool(schedule.overlap) + schedule.turns,
             unroll=self.most_steps,
             index_terms=scores * per_score + self.second.sum_registers,
             register_vectors=scores * (is_softmax + sum(each.special_instructions for each in formulas)),

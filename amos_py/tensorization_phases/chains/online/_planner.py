@@ -33,7 +33,7 @@ class OnlinePlanner(FusedPlanner):
     def _own_knobs(self) -> list[ParamGenerator]:
         has_tma = self.device.has_tma
         return [
-            FlipFlopParamGenerator("overlap", has_default=False)
+            CDParamGenerator("overlap", (0, 1, 2), has_default=False)
             if has_tma
             else ParamGenerator("overlap", (0,)),
             FlipFlopParamGenerator("turns", has_default=False) if has_tma else ParamGenerator("turns", (0,)),
