@@ -69,6 +69,7 @@ from ._operator import Loop as Loop
 from ._operator import Operator as Operator
 from ._operator import Reduction as Reduction
 from ._operator import WorkloadSpec as WorkloadSpec
+from ._program import STEP_MARK as STEP_MARK
 from ._program import X86_ARCH as X86_ARCH
 from ._program import Launch as Launch
 from ._program import Program as Program

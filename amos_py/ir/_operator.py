@@ -31,7 +31,12 @@ class Reduction:
     reducer: str = "sum"  # or "max"
     # The same sum as an operator of its own, if its term has two factors that an instruction can multiply.
     product: Operator | None = field(default=None, compare=False)
-    is_main: bool = False  # It repeats the operator's own sum, of which a row statistic needs whole rows.
+    # It repeats the operator's own sum, of which a row statistic needs whole rows. An output's own element is here.
+    main_place: tuple[Expr, ...] = ()
+
+    @property
+    def is_main(self) -> bool:
+        return bool(self.main_place)
 
     @property
     def terms(self) -> int:

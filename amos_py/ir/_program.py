@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..core import Tensor
 
 X86_ARCH = "x86-64"  # The flags that a program needs follow it, each after a plus sign.
+STEP_MARK = "_of_step_"  # The kernels of a chain that is not fused have this in their names.
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def _read(output: te.Tensor, dtype: str | None, inputs: Sequence[te.Tensor] | No
     reduce, term = reader.term(source, scope)
 
     product = _product(term, reduce, source, dtype, reader)
-    earlier_sums = _EarlierSums(total.tensor, reader, product.dtype)
+    earlier_sums = _EarlierSums(total, reader, product.dtype)
     epilogue = rewrite(value, lambda node: product.epilogue if node == total else node)
     if isinstance(epilogue, Cast) and epilogue.dtype == element_type(output):
         epilogue = epilogue.value
@@ -195,7 +195,7 @@ def _main_sum(output: te.Tensor, value: Expr, spatial: tuple[Loop, ...], reader:
 class _EarlierSums:
     """It checks the reads of expressions, and lists the placeholders and the reductions behind them."""
 
-    def __init__(self, total: Tensor, reader: TeReader, dtype: str) -> None:
+    def __init__(self, total: Load, reader: TeReader, dtype: str) -> None:
         self.found: dict[Tensor, Reduction] = {}
         self.placeholders: list[Tensor] = []
         self._total, self._reader, self._dtype = total, reader, dtype
@@ -207,7 +207,8 @@ class _EarlierSums:
         check_reads(expr, reader.extents)
         for load in loads(expr):
             tensor, source = load.tensor, _source(load.tensor, reader)
-            if tensor == self._total and not is_in_a_reduction:
+            is_main = tensor == self._total.tensor
+            if is_main and not is_in_a_reduction:
                 raise InputError(
                     f"the read {describe(load)} needs other elements of the sum than the output's own; "
                     "compute the sum as an operator of its own"
@@ -221,7 +222,9 @@ class _EarlierSums:
             spatial, reducer = reader.loops(source.op.axis, scope), "max" if is_maximum(source) else "sum"
             reduce, term = (reader.maximised if reducer == "max" else reader.term)(source, scope)
             self.collect(term, is_in_a_reduction=True)
-            found = Reduction(tensor, spatial, reduce, term, reducer, is_main=tensor == self._total)
+            found = Reduction(
+                tensor, spatial, reduce, term, reducer, main_place=self._total.indices * is_main
+            )
             self.found[tensor] = dataclasses.replace(found, product=self._as_product(found, source))
 
     def _as_product(self, reduction: Reduction, source: te.Tensor) -> Operator | None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from ..core import DEFAULT_DTYPE, InputError, printable, say
 from ..hw_abstraction import Machine
 from ..importers import Case, Network, built_in_name, case_of, read_network
+from ..ir import STEP_MARK, ChainOperator, Program
 from ..operators import Operator, check_workload, from_te, is_user_workload, parse_workload, user_operator
 from ..tensorization_phases import Target, list_mappings, make_target
 from ._options import FilePath, Narrowing
@@ -154,13 +155,26 @@ def merged(rows: Sequence[_Counted]) -> list[_Counted]:
     return [replace(row, count=count) for row, count in counts.items()]
 
 
-def operator_warnings(operator: Operator) -> list[str]:
+def operator_warnings(operator: Operator, program: Program) -> list[str]:
     """What makes every kernel of this operator slower than its user would expect."""
-    return [
+    stored = {each.name for each in program.scratch}
+    apart = [each for each in operator.earlier if each.result.name in stored]
+    has_steps = not program.is_for_cpu and any(STEP_MARK in launch.kernel for launch in program.launches)
+    warnings = [
         f"the sum {earlier.result.name!r} is a second contraction, with {2 * earlier.terms / operator.operations:.0%} "
         "of the arithmetic, and runs without Tensor Cores; tune it as an operator of its own"
-        for earlier in operator.earlier
-        if earlier.is_contraction
+        for earlier in apart
+        if earlier.is_contraction and not (has_steps and earlier.is_matrix_product)
+    ]
+    if not has_steps:
+        return warnings
+    reason = "its sums fit no fused kernel"
+    if isinstance(operator, ChainOperator):
+        reason, warnings = operator.obstacle or "no fused kernel suits this card and instruction", []
+    return [
+        f"it runs as {len(program.launches)} kernels, with {apart[0].result.name!r} in global memory, since {reason}; "
+        "only its largest product is tuned",
+        *warnings,
     ]
 
 

@@ -1,7 +1,10 @@
 """From an operator to a plan: match, map, schedule."""
 
 from ._target import Target
+from ._targets import list_mappings as list_mappings
 from ._targets import make_target as make_target
+from .chains._fused_plan import FusedPlan as FusedPlan
+from .chains.apart._plan import ApartPlan as ApartPlan
 from .cuda._generator import CUDAScheduleGenerator
 from .cuda._operand_plan import OperandPlan as OperandPlan
 from .cuda._plan import Plan as Plan
@@ -17,7 +20,6 @@ from .cuda.strips._plan import StripPlan as StripPlan
 from .mapping._applier import MappingApplier, MappingRequest, MappingState
 from .mapping._axis import Axis as Axis
 from .mapping._mapping import MappingGenerator, VMappingGenerator
-from .mapping._mapping import list_mappings as list_mappings
 from .x86._plan import X86Plan as X86Plan
 
 AcceleratorScheduleGenerator = Target

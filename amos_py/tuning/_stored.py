@@ -15,6 +15,7 @@ from ..tensorization_phases import GENERATOR_VERSION, Plan
 
 # With no trials the strategy has no say, and the pick must not pass for a tuned run's winner.
 ANALYTIC_STRATEGY = "analytic"
+_SUMS_OF_ROWS = ("mean", "variance")
 
 
 def records_path(db: FilePath | None) -> Path:
@@ -104,9 +105,12 @@ def known_fault(operator: Operator | None, program: Program) -> str | None:
     """
     if program.truncates_to_tf32:
         return "truncates to tf32, which shrinks every result"
-    if operator and not {each.result.name for each in operator.earlier} <= {
-        each.name for each in program.scratch
-    }:
+    is_row_sum = operator and operator.workload and operator.workload.kind in _SUMS_OF_ROWS
+    if (
+        operator
+        and is_row_sum
+        and not {each.result.name for each in operator.earlier} <= {each.name for each in program.scratch}
+    ):
         return "does not scale its rows, so its terms can overflow or vanish"
     return None
 

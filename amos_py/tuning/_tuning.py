@@ -248,7 +248,7 @@ class Tuning:
             new_trials=len(self._new_trials),
             stopped_by=winner.stopped_by.value,
             seconds=seconds,
-            warnings=(*winner.warnings, *operator_warnings(operator)),
+            warnings=(*winner.warnings, *operator_warnings(operator, winner.program)),
             _program=winner.program,
             _verified_trials=self._verified_count,
             _stage_seconds=stage_seconds,

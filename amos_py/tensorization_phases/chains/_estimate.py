@@ -23,9 +23,10 @@ def fused_demand(
 ) -> Demand:
     """A step has these products, each with whether its first operand is in registers, and a tile of these rings.
 
-    The fields are those of every kernel, so that one cost model can learn from all kinds. Four have another use here:
+    The fields are those of every kernel, so that one cost model can learn from all kinds. Five have another use here:
     `index_terms` and `register_vectors` count a warp's ordinary and special instructions in a step, `unroll` has the
-    steps of the longest tile, and `chains` is 2 where steps overlap and 3 where units also take turns.
+    steps of the longest tile, `store_waits` the earlier passes over a tile's rows, and `chains` is 2
+    where steps overlap and 3 where units also take turns.
     """
     device, schedule = plan.device, plan.schedule
     work_items = plan.tiles * plan.team_blocks // plan.team_tiles
@@ -154,6 +155,7 @@ def fused_latency_us(d: Demand, c: FusedCosts = _COSTS) -> float:
         end += c.cluster_merge + d.staged_bytes * c.merged_byte
     if d.scratch_splits:
         end += c.scratch_merge + d.staged_bytes * d.scratch_splits * c.merged_byte
+    end += d.store_waits * (c.load_latency + d.steps * max(c.step * 2, c.load_latency / d.stages))
     start = c.start + c.load_latency + d.landing_bytes * c.landing_byte
     # Where an SM has several blocks, one's start and end hide behind the others' steps.
     between_tiles = (end + (0 if d.persistent else start + c.block_turnover)) / d.resident

@@ -42,7 +42,7 @@ _FEWEST_REGISTERS, _MOST_REGISTERS, _REGISTER_STEP = (
 )  # These hold for a warpgroup that trades them.
 _INSTRUCTION_REGISTERS = 32  # ptxas wants so many beside the sums of one instruction.
 _COPY_REGISTERS = 20  # the addresses of a thread that copies
-_FRAGMENT_REGISTERS = 16  # the operands of an instruction that reads no shared memory
+_FRAGMENT_REGISTERS = 32  # the operands of an instruction that reads no shared memory
 
 
 class FusedPlan(ABC):
@@ -111,12 +111,13 @@ class FusedPlan(ABC):
         self.registers = registers + _COPY_REGISTERS * (not schedule.producers)
         self.registers += _FRAGMENT_REGISTERS * (not self.is_awaited)
         self.threads: int = self.consumer_threads + schedule.producers * WARP_THREADS
-        useful = -(-work_items // device.sm_count)
+        # Some persistent block must have a second tile.
+        useful = (work_items - 1) // device.sm_count + (not schedule.persistent)
+        require(useful, "no persistent block would have a second tile")
         most = min(blocks_per_sm(device, self.threads, self.shared_bytes), useful)
         self.resident_blocks = next((count for count in range(most, 0, -1) if self._has_registers(count)), 0)
         require(self.resident_blocks, "a thread needs too many registers")
         slots = device.sm_count // self.cluster_blocks * self.cluster_blocks * self.resident_blocks
-        require(not schedule.persistent or work_items > slots, "no persistent block would have a second tile")
         self.blocks = slots if schedule.persistent else work_items
         self.rounds = -(-work_items // self.blocks)
         require(self.blocks < 1 << 31, "the grid is too large")

@@ -2,26 +2,48 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...core import InputError
 from ...hw_abstraction import Device, Intrinsic
 from ...ir import ChainOperator, Operator
-from ...space import Config, Value
+from ...space import CDParamGenerator, Config, Either, ParamGenerator, Space, Value, joined_knobs
 from .._generator import narrowed
 from .._target import Target
 from ..cuda._demand import DEMAND_NAMES, Demand
+from ..mapping._match import match
 from ._estimate import fused_latency_us
 from ._fused_plan import FusedPlan
-from ._fused_planner import FusedPlanner
+from ._fused_planner import FusedPlanner, fusing_intrinsics
 from .online._planner import OnlinePlanner
+from .siblings._planner import SiblingPlanner
+from .siblings._sums import sibling_sums
 
 Fixed = Mapping[str, Sequence[Value]]
+_SELECTOR = "statistics"
+_IN_A_PASS, _FUSED = "pass", "fused"
 
 
-def planner_for(operator: Operator, device: Device, intrinsics: Sequence[Intrinsic]) -> FusedPlanner:
-    assert isinstance(operator, ChainOperator)
-    return OnlinePlanner(operator, device, intrinsics)
+def fused_generator(operator: Operator, device: Device, intrinsic: str | None) -> FusedGenerator | None:
+    """None if no one kernel can compute the operator on this card, with these instructions."""
+    is_chain = isinstance(operator, ChainOperator) and not operator.obstacle
+    if not (is_chain or sibling_sums(operator)):
+        return None
+    intrinsics = fusing_intrinsics(match(operator, device, intrinsic))
+    generator = FusedGenerator(operator, device, intrinsics, {}) if intrinsics else None
+    return generator if generator and generator.planner.intrinsics and _has_a_point(generator.space) else None
+
+
+def _has_a_point(space: Space) -> bool:
+    return space.sample(random.Random(0)) is not None
+
+
+def _require_a_point(operator: Operator, space: Space) -> None:
+    if not _has_a_point(space):
+        reason = space.rejections.most_common(1)[0][0]
+        raise InputError(f"no schedule is left for {operator.name}, mostly because {reason}; fix fewer knobs")
 
 
 class FusedGenerator(Target):
@@ -37,9 +59,20 @@ class FusedGenerator(Target):
 
     def __setstate__(self, ingredients: tuple[Any, ...]) -> None:
         self._ingredients = ingredients
-        self.planner = planner_for(*ingredients[:-1])
-        self.space = self.planner.space(narrowed(self.planner.knobs, ingredients[-1]))
+        self.operator, device, intrinsics, fixed = ingredients
+        sums = sibling_sums(self.operator)
+        self.planner: FusedPlanner = (
+            SiblingPlanner(sums, device, intrinsics)
+            if sums
+            else OnlinePlanner(self.operator, device, intrinsics)
+        )
+        self.space = self.planner.space(narrowed(self.planner.knobs, fixed))
         self._demand = self.planner.caches(self._demand_of)
+
+    def with_fixed(self, fixed: Fixed) -> FusedGenerator:
+        generator = FusedGenerator(*self._ingredients[:-1], fixed=fixed) if fixed else self
+        _require_a_point(self.operator, generator.space)
+        return generator
 
     def plan(self, config: Config) -> FusedPlan:
         return self.planner.plan(config)
@@ -57,3 +90,64 @@ class FusedGenerator(Target):
     def _demand_of(self, config: Config) -> tuple[Demand, float]:
         demand = self.plan(config).demand()
         return demand, fused_latency_us(demand)
+
+
+class PassOrFusedGenerator(Target):
+    """Row statistics before one product. A pass takes them once, and a fused kernel once for each tile of columns."""
+
+    feature_names = FusedGenerator.feature_names
+
+    def __init__(self, in_a_pass: Target, fused: FusedGenerator, fixed: Fixed) -> None:
+        self.__setstate__((in_a_pass, fused, fixed))
+        _require_a_point(fused.operator, self.space)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._ingredients
+
+    def __setstate__(self, ingredients: tuple[Any, ...]) -> None:
+        self._ingredients = ingredients
+        self._in_a_pass, fused, fixed = ingredients
+        self._owners = {
+            _marked(each.space, way): each for each, way in ((self._in_a_pass, _IN_A_PASS), (fused, _FUSED))
+        }
+        spaces = list(self._owners)
+        self.space: Either = Either(_SELECTOR, spaces, narrowed(joined_knobs(spaces), fixed))
+
+    def plan(self, config: Config) -> Any:
+        owner, own = self._owner(config)
+        return owner.plan(own)
+
+    def predict_us(self, config: Config) -> float:
+        owner, own = self._owner(config)
+        return owner.predict_us(own)
+
+    def features(self, config: Config) -> list[float]:
+        owner, own = self._owner(config)
+        return owner.features(own)
+
+    def stored_config(self, schedule: Mapping[str, Value], version: int) -> Config | None:
+        if _SELECTOR in schedule:
+            return self.space.config(schedule)
+        own = self._in_a_pass.stored_config(schedule, version)
+        return own and self.space.config({_SELECTOR: _IN_A_PASS, **self._in_a_pass.space.schedule(own)})
+
+    def forget(self) -> None:
+        for owner in self._owners.values():
+            owner.forget()
+
+    def _owner(self, config: Config) -> tuple[Target, Config]:
+        space, own = self.space.split(config)
+        return self._owners[space], own[1:]
+
+
+def _marked(space: Space, way: str) -> Space:
+    """The same space behind a knob that names it. Its knobs become plain ones, which can be joined."""
+    knobs = [
+        (CDParamGenerator if isinstance(knob, CDParamGenerator) else ParamGenerator)(
+            knob.name, knob.choices, knob.has_default
+        )
+        for knob in space.knobs
+    ]
+    return Space(
+        [ParamGenerator(_SELECTOR, (way,), has_default=False), *knobs], space.definitions, space.checks
+    )

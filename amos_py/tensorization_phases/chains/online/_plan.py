@@ -132,7 +132,7 @@ class OnlinePlan(FusedPlan):
             _BASE_REGISTERS
             + self.second.sum_registers
             + scores
-            + (weights if schedule.overlap else weights // 2)
+            + (weights if schedule.overlap else weights // 4)
         )
         count += 2 * schedule.frags_m * _ROW_REGISTERS + schedule.hold_queries * self.first.held_registers
         loads = tiling.score.loads + tiling.weight.loads

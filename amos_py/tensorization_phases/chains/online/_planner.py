@@ -15,7 +15,7 @@ from .._rings import rounded_up
 from ._loops import ChainLoops
 from ._plan import ChainTiling, OnlinePlan
 
-_KEY_STEP = 16  # Weights come in fragments of so many keys.
+_KEY_STEP, _MOST_TILE_KEYS = 16, 256  # Weights come in fragments of 16 keys.
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128)
 _MOST_CLUSTER_BLOCKS = 8
 _MOST_SPLIT_WAVES = 4
@@ -23,20 +23,24 @@ _TILE_KNOBS = ("intrinsic", "shape", "mapping", "frags_n", "frags_m", "units")
 
 
 class OnlinePlanner(FusedPlanner):
+    checkpoints = ("store", "query_stages")
+
     def __init__(self, operator: ChainOperator, device: Device, intrinsics: Sequence[Intrinsic]) -> None:
-        self._mappings = {each.virtual.name: each for each in ChainLoops(operator).mappings()}
-        self.row_counts = {name: volume(each.rows) for name, each in self._mappings.items()}
-        widths = range(_KEY_STEP, min(rounded_up(operator.key.extent, _KEY_STEP), 256) + 1, _KEY_STEP)
-        super().__init__(device, intrinsics, widths)
+        loops = ChainLoops(operator)
+        self._mappings = {each.virtual.name: each for each in loops.mappings()}
+        self.extents = {
+            name: (volume(each.rows), loops.key.extent, volume(loops.depth))
+            for name, each in self._mappings.items()
+        }
+        widest = min(rounded_up(loops.key.extent, _KEY_STEP), _MOST_TILE_KEYS)
+        super().__init__(device, intrinsics, range(_KEY_STEP, widest + 1, _KEY_STEP))
         self._tiling = self.caches(self._make_tiling)
 
     def _own_knobs(self) -> list[ParamGenerator]:
         has_tma = self.device.has_tma
         return [
-            CDParamGenerator("overlap", (0, 1, 2), has_default=False)
-            if has_tma
-            else ParamGenerator("overlap", (0,)),
-            FlipFlopParamGenerator("turns", has_default=False) if has_tma else ParamGenerator("turns", (0,)),
+            CDParamGenerator("overlap", (0, 1, 2) if has_tma else (0,), has_default=False),
+            self._switch("turns"),
             FlipFlopParamGenerator("hold_queries"),
             CDParamGenerator("query_stages", (1, 2) if has_tma else (1,)),
             CDParamGenerator("key_splits", _SPLITS),
@@ -50,38 +54,24 @@ class OnlinePlanner(FusedPlanner):
                 meeting != "cluster" or splits <= _MOST_CLUSTER_BLOCKS
             )
 
-        def has_work(*values: int) -> bool:
+        def has_work(*values: Any) -> bool:
             tiling, splits = self._tiling_of(*values[:-1]), values[-1]
             blocks = tiling.batch.tiles * tiling.rows.tiles * splits
             return splits == 1 or (
                 splits <= tiling.most_steps and blocks <= _MOST_SPLIT_WAVES * self.device.sm_count
             )
 
-        def suits_tma(*values: int) -> bool:
-            tiling = self._tiling_of(*values[:-1])
-            return not values[-1] or all(
-                each.suits_tma for each in (tiling.query_copy, tiling.key_copy, tiling.value_copy)
-            )
+        def unsplit(reason: str, knob: str, plain: object) -> None:
+            space.table(reason, knob, "key_splits", lambda value, splits: splits == 1 or value == plain)
 
-        space.rule("an operand's tile is no box", (*_TILE_KNOBS, "producers"), suits_tma)
         space.table(
             "only an awaited instruction overlaps",
             "intrinsic",
             "overlap",
-            lambda name, on: not on or self.is_awaited[name],
+            lambda name, on: self.is_awaited[name] or not on,
         )
-        space.table(
-            "only a producer warp lets steps overlap",
-            "producers",
-            "overlap",
-            lambda warps, on: warps or not on,
-        )
-        space.table(
-            "units take turns only where steps overlap",
-            "overlap",
-            "turns",
-            lambda overlap, on: overlap or not on,
-        )
+        self._needs(space, "only a producer warp lets steps overlap", "overlap", "producers")
+        self._needs(space, "units take turns only where steps overlap", "turns", "overlap")
         space.table("one unit takes no turns", "units", "turns", lambda units, on: units > 1 or not on)
         space.table(
             "only a persistent block has a second tile of queries",
@@ -90,23 +80,13 @@ class OnlinePlanner(FusedPlanner):
             lambda on, stages: on or stages == 1,
         )
         space.rule(
-            "a split of the keys has no work, or the card is full without",
+            "a split of the keys has no work, or the card is full without it",
             (*_TILE_KNOBS, "key_splits"),
             has_work,
         )
         space.table("the splits cannot meet this way", "key_splits", "meeting", can_meet)
-        space.table(
-            "a split excludes persistent blocks",
-            "persistent",
-            "key_splits",
-            lambda on, splits: splits == 1 or not on,
-        )
-        space.table(
-            "merged rows are stored directly",
-            "store",
-            "key_splits",
-            lambda store, splits: splits == 1 or store == "direct",
-        )
+        unsplit("a split excludes persistent blocks", "persistent", 0)
+        unsplit("merged rows are stored directly", "store", "direct")
 
     def _make_tiling(self, mapping: str, tile_rows: int, tile_keys: int) -> ChainTiling:
         return ChainTiling(self._mappings[mapping], tile_rows, tile_keys)
