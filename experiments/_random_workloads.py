@@ -37,9 +37,20 @@ _SIZES: dict[str, dict[str, tuple[int, int]]] = {
     "mean": {"m": (70, 32768), "k": (300, 1024)},
     "variance": {"m": (70, 32768), "k": (300, 1024)},
     "scan": {"m": (40, 4096), "k": (90, 768)},
+    "attention": {
+        "b": (2, 4),
+        "kv_h": (2, 4),
+        "q": (140, 1024),
+        "kv": (200, 2048),
+        "d": (64, 256),
+        "dv": (64, 256),
+    },
+    "gated_dense": {"m": (140, 2048), "n": (140, 2048), "k": (200, 768)},
 }
 # Those that users bring most, and that reach the most parts of a kernel, have a second turn.
-_OPERATORS = (*DEFINITIONS, "dense", "conv2d")
+OPERATORS = (*(name for name, each in DEFINITIONS.items() if not each.is_chain), "dense", "conv2d")
+CHAINS = ("attention", "gated_dense", "attention")
+_FUSED_DTYPES = ("fp16", "bf16") * 6  # A chain in any other type runs as several kernels.
 GPU_DTYPES = ("fp16", "fp16", *(dtype for dtype in ACCUMULATORS if dtype not in ("fp32", "u8s8")))
 _EINSUMS = (("aibk", "kbj", "jai"), ("aik", "abjk", "abij"), ("kia", "bjk", "abij"), ("abik", "jbk", "aji"))
 _STEPS = {
@@ -48,6 +59,10 @@ _STEPS = {
     "extra_pad": (0, 0, 0, 1, -1),
     "dilation": (1, 1, 2),
     "output_pad": (0, 0, 1),
+    "causal": (0, 1),
+    "window": (0, 0, 0, 7, 100),
+    "softcap": (0, 0, 0, 20),
+    "lengths": (0, 0, 1),
 }
 
 SMALL_STYLES = ("tiny", "ragged", "ragged", "prime", "aligned", "aligned")
@@ -65,6 +80,14 @@ _RARE_PARTS: tuple[Fixes, ...] = (
     {"registers": "moved"},
     {"tail_split": (2, 3, 4)},
     {"producers": 1, **_UNPACKED},
+)
+_RARE_PARTS_OF_CHAINS: tuple[Fixes, ...] = (
+    {"turns": 1},
+    {"overlap": (1, 2)},
+    {"persistent": 1},
+    {"meeting": ("cluster", "scratch")},
+    {"pair": 1},
+    {"store": "tma"},
 )
 
 Result = TypeVar("Result")
@@ -98,22 +121,31 @@ class Case:
         return shlex.join(["amos", "check", self.workload, *types, "--device", device, *fixes])
 
 
-def draw_case(number: int, styles: Sequence[str], seed: int = 0, dtypes: Sequence[str] = GPU_DTYPES) -> Case:
+def draw_case(
+    number: int,
+    styles: Sequence[str],
+    seed: int = 0,
+    dtypes: Sequence[str] = GPU_DTYPES,
+    operators: Sequence[str] = OPERATORS,
+) -> Case:
     """The operators take turns."""
     rng = random.Random(f"{seed} {number}")
-    definition, style = DEFINITIONS[_OPERATORS[number % len(_OPERATORS)]], rng.choice(styles)
+    definition, style = DEFINITIONS[operators[number % len(operators)]], rng.choice(styles)
     if not (suitable := [name for name in dtypes if TYPES[name].is_float or not definition.floats_only]):
-        return draw_case(number + 1, styles, seed, dtypes)
-    dtype = rng.choice(suitable)
+        return draw_case(number + 1, styles, seed, dtypes, operators)
+    dtype = rng.choice([*suitable, *_FUSED_DTYPES * definition.is_chain])
+    accumulators = ACCUMULATORS[dtype][:1] if definition.is_chain else ACCUMULATORS[dtype]
     outputs = [name for name in OUTPUT_TYPES if TYPES[name].is_float or not TYPES[dtype].is_float]
     outputs = [name for name in outputs if name != "fp8" or name in dtypes]  # The CPU has none.
-    types = choose_types(dtype, rng.choice(ACCUMULATORS[dtype]), rng.choice([None, rng.choice(outputs)]))
+    types = choose_types(dtype, rng.choice(accumulators), rng.choice([None, rng.choice(outputs)]))
     steps = [
         name for name, step in EPILOGUE_STEPS.items() if TYPES[types.output].is_float or not step.floats_only
     ]
     epilogue = "+".join(rng.sample(steps, rng.choice([0, 0, 1, 2, 3]))) or "none"
     rare_parts = rng.sample(_RARE_PARTS, rng.choice([0, 2, 3]) if style in ("aligned", *LARGE_STYLES) else 0)
     wishes = (*rare_parts, *[_UNPACKED] * rng.randint(0, 1))
+    if definition.is_chain:
+        wishes = tuple(rng.sample(_RARE_PARTS_OF_CHAINS, rng.choice([0, 2, 3])))
     while True:
         keys = {**_draw_keys(rng, definition.name, style, dtype), "epilogue": epilogue}
         text = f"{definition.name}:" + ",".join(f"{key}={value}" for key, value in keys.items())
@@ -134,6 +166,8 @@ def _draw_keys(rng: random.Random, operator: str, style: str, dtype: str) -> dic
         elif key.name == "groups":
             groups = rng.choice([1, 1, 1, 2, 3, 4])
             keys |= {"groups": groups, **{name: -(-sizes[name] // groups) * groups for name in _CHANNELS}}
+    if operator == "attention":
+        keys |= {"h": sizes["kv_h"] * rng.choice([1, 1, 2, 3]), "q": rng.choice([sizes["q"], sizes["q"], 1])}
     if operator == "einsum":
         keys |= dict(zip(("lhs", "rhs", "out"), rng.choice(_EINSUMS), strict=True))
     return keys

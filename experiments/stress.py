@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
 
-from _random_workloads import GPU_DTYPES, LARGE_STYLES, SMALL_STYLES, Case, draw_case
+from _random_workloads import CHAINS, GPU_DTYPES, LARGE_STYLES, OPERATORS, SMALL_STYLES, Case, draw_case
 
 import amos_py as amos
 from amos_py.core._files import write_whole
@@ -119,6 +119,7 @@ def stress(flags: argparse.Namespace) -> Tally:
     """Each shard checks one workload at a time, with a GPU worker and compile workers of its own."""
     styles = SMALL_STYLES if flags.small else (*SMALL_STYLES, *LARGE_STYLES)
     dtypes = _types_of_processor() if flags.device == "cpu" else GPU_DTYPES
+    operators = CHAINS if flags.chains else OPERATORS if flags.device == "cpu" else (*OPERATORS, *CHAINS)
     tally, shards = Tally(flags), pool_for(flags.shards)
     running: dict[Future[Summary], Case] = {}
     number = flags.first
@@ -131,7 +132,7 @@ def stress(flags: argparse.Namespace) -> Tally:
     try:
         while running or wants_more():
             while len(running) < flags.shards and wants_more():
-                case = draw_case(number, styles, flags.seed, dtypes)
+                case = draw_case(number, styles, flags.seed, dtypes, operators)
                 running[shards.submit(check_case, case, flags)] = case
                 number += 1
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -152,6 +153,7 @@ def main() -> None:
     add("--seed", type=int, default=0)
     add("--first", type=int, default=0, help="the number of the first workload, to go on from an earlier run")
     add("--small", action="store_true", help="only workloads that the emulator runs whole")
+    add("--chains", action="store_true", help="only attention and gated layers, which need a GPU or a model")
     add("--time", type=float, default=float("inf"), help="start no workload after so many seconds")
     add("--device", default="auto", help="auto, cuda:N, cpu, or a model such as model:h100")
     add("--shards", type=int, default=max(usable_cores() // 2, 1), help="workloads checked at once")

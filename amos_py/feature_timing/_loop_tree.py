@@ -6,8 +6,18 @@ import numpy as np
 
 from ..core import stage
 from ..space import Config
-from ..tensorization_phases import Axis, OperandPlan, Plan, StripPlan, X86Plan, store_pieces
+from ..tensorization_phases import (
+    ApartPlan,
+    Axis,
+    FusedPlan,
+    OperandPlan,
+    Plan,
+    StripPlan,
+    X86Plan,
+    store_pieces,
+)
 from ._extractor import FeatureExtractor
+from ._fused_loops import fused_loop_paths
 from ._host_loops import host_loop_paths
 from ._loop_paths import (
     BLOCK,
@@ -45,7 +55,11 @@ class LoopTreeExtractor(FeatureExtractor):
             return table
 
 
-def loop_paths(plan: Plan | StripPlan | X86Plan) -> list[Path]:
+def loop_paths(plan: Plan | StripPlan | X86Plan | FusedPlan | ApartPlan) -> list[Path]:
+    if isinstance(plan, ApartPlan):
+        return loop_paths(plan.tuned)
+    if isinstance(plan, FusedPlan):
+        return fused_loop_paths(plan)
     if isinstance(plan, X86Plan):
         return host_loop_paths(plan)
     if isinstance(plan, StripPlan):

@@ -1,6 +1,6 @@
 """`primitives`: the schedule as a sequence of primitives, each a type and its arguments, as in TLP."""
 
-from collections import namedtuple
+from collections import defaultdict, namedtuple
 from collections.abc import Sequence
 from typing import Any
 
@@ -81,8 +81,26 @@ class PrimitivesExtractor(FeatureExtractor):
             (getattr(s, "hold_filter", 0), ("cache_read", 0, 0, 0)),  # Only groups have this knob.
         ]
 
+    def _steps_for_fused(self, s: Any) -> list[tuple[object, _Primitive]]:
+        """Each of the two kinds of fused kernel lacks some of these knobs."""
+        tokens, knobs = self._tokens, defaultdict(int, s._asdict())
+        meeting = tokens["meeting"][s.meeting] if "meeting" in tokens else 0
+        return [
+            (True, ("fuse", tokens["mapping"][s.mapping], 0, 0)),
+            (True, ("tensorize", tokens["intrinsic"][s.intrinsic], tokens["shape"][s.shape], 0)),
+            (True, ("split", 0, s.units, s.frags_m)),
+            (True, ("split", 1, knobs["tile_k"], s.frags_n)),
+            (knobs["key_splits"] > 1, ("rfactor", knobs["key_splits"], meeting, 0)),
+            (True, ("bind", s.persistent, knobs["pair"], 0)),
+            (True, ("cache_read", s.producers, knobs["query_stages"], knobs["hold_queries"])),
+            (True, ("pipeline", s.stages, knobs["overlap"], knobs["turns"])),
+            (True, ("cache_write", tokens["store"][s.store], 0, 0)),
+        ]
+
     def _steps_for_gpu(self, s: Any) -> list[tuple[object, _Primitive]]:
         tokens = self._tokens
+        if "units" in tokens and getattr(s, "statistics", "fused") == "fused":
+            return self._steps_for_fused(s)
         if s.mapping.startswith("lanes="):
             return self._steps_for_strips(s)
         # A space that was recorded before these knobs has none of them.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..core import TYPES, InputError
+from ..core import TYPES, InputError, Tensor
 from ..ir import (
     LOWEST_SCORE,
     SUM,
@@ -25,7 +25,7 @@ from ..ir import (
     variables,
 )
 from ._chain_reference import chain_reference
-from ._tolerance import NORM, expected_expression, operands, tolerance_expression, wrapped
+from ._tolerance import NORM, expected_expression, operands, sampled_products, tolerance_expression, wrapped
 
 Arrays = dict[str, np.ndarray]
 
@@ -47,11 +47,13 @@ def reference(
     if isinstance(operator, ChainOperator):
         return chain_reference(operator, tensors, _coordinates(operator.spatial, wanted))
     for reduction in operator.earlier:
-        sums = [
-            _earlier_results(reduction, operator, _coordinates(reduction.spatial, points), tensors)
-            for points in _chunks(np.arange(reduction.result.size), _OUTPUTS_AT_ONCE)
-        ]
-        tensors[reduction.result.name] = convert(np.concatenate(sums), reduction.result.dtype)
+        result = reduction.result
+        is_sampled = flat_indices is not None and reduction in sampled_products(operator)
+        needed = _places_read(operator, result, wanted) if is_sampled else np.arange(result.size)
+        tensors[result.name] = np.zeros(result.size, np.float64 if TYPES[result.dtype].is_float else np.int64)
+        for points in _chunks(needed, _OUTPUTS_AT_ONCE):
+            sums = _earlier_results(reduction, operator, _coordinates(reduction.spatial, points), tensors)
+            tensors[result.name][points] = convert(sums, result.dtype)
 
     a, b = operands(operator)
     value = expected_expression(operator)
@@ -97,6 +99,19 @@ def are_right(
                 np.sign(got) * expected + tolerance >= largest_finite(operator.output.dtype)
             )
     return right
+
+
+def _places_read(operator: Operator, tensor: Tensor, outputs: np.ndarray) -> np.ndarray:
+    """The flat indices at which the epilogue of these outputs may read the tensor."""
+    at = _coordinates(operator.spatial, outputs)
+    places = [
+        np.ravel_multi_index(
+            [evaluate(index, at, {}) for index in load.indices], tensor.shape, mode="clip"
+        ).ravel()
+        for load in loads(operator.epilogue)
+        if load.tensor == tensor
+    ]
+    return np.unique(np.concatenate(places))
 
 
 def _earlier_results(reduction: Reduction, operator: Operator, at: Arrays, tensors: Arrays) -> np.ndarray:

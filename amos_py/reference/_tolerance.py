@@ -121,6 +121,13 @@ def stored_reductions(operator: Operator) -> tuple[Reduction, ...]:
     return () if isinstance(operator, ChainOperator) else operator.earlier
 
 
+def sampled_products(operator: Operator) -> list[Reduction]:
+    """The matrix products that only the epilogue reads. A sample of outputs needs only a sample of their results."""
+    terms = (operator.a, operator.b, *(each.term for each in operator.earlier))
+    read = {load.tensor for term in terms for load in loads(term)}
+    return [each for each in operator.earlier if each.is_matrix_product and each.result not in read]
+
+
 def earlier_term(reduction: Reduction, operator: Operator) -> Expr:
     """The factors of a matrix product are rounded as its instruction takes them."""
     if not (reduction.product and reduction.is_matrix_product):

@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -14,11 +15,12 @@ from amos_py.operators._library import DEFINITIONS
 from amos_py.operators._workload import read_workload
 from amos_py.runtime._cuda import _discovery
 from amos_py.space._trial import Failure
-from experiments._random_workloads import LARGE_STYLES, SMALL_STYLES, draw_case
+from experiments._random_workloads import CHAINS, LARGE_STYLES, OPERATORS, SMALL_STYLES, draw_case
 
 
 def test_the_drawn_workloads_reach_every_operator_layout_epilogue_and_type():
-    cases = [draw_case(number, SMALL_STYLES + LARGE_STYLES) for number in range(500)]
+    draw = partial(draw_case, styles=SMALL_STYLES + LARGE_STYLES, operators=OPERATORS + CHAINS)
+    cases = list(map(draw, range(500)))
     workloads = [read_workload(case.workload) for case in cases]
     layouts = {
         (name, layout)
@@ -31,7 +33,7 @@ def test_the_drawn_workloads_reach_every_operator_layout_epilogue_and_type():
     only_on_the_cpu = {("fp32", "fp32"), ("u8s8", "int32")}
     assert {(case.dtype, case.accumulate) for case in cases} == types - only_on_the_cpu
     assert {case.out_dtype for case in cases} == set(OUTPUT_TYPES)
-    assert cases[77] == draw_case(77, SMALL_STYLES + LARGE_STYLES)
+    assert cases[77] == draw(77)
 
 
 def test_stress_counts_its_cases_and_gives_the_command_that_repeats_a_failure(

@@ -1,4 +1,4 @@
-"""An operator with two matrix products: only one of them runs on Tensor Cores."""
+"""An operator with two matrix products: the kernels of one product run the other without Tensor Cores."""
 
 import pytest
 from tvm import te
@@ -53,8 +53,15 @@ def test_both_products_count(write):
     assert demand_of(generator.plan(config)).pack_us > all_ordinary_cores_us
 
 
+def with_wide_gates(size):
+    """An fp16 instruction would round the factors of its second product."""
+    x, wide = te.placeholder((size, size), "float16", "x"), te.placeholder((size, size), "float32", "wide")
+    gate, up = product(x, "gate"), product(wide, "up")
+    return te.compute(x.shape, lambda i, j: (gate[i, j] * up[i, j]).astype("float16"))
+
+
 def test_the_user_is_warned(tmp_path, capsys):
-    result = amos.tune(gated(32), device="model:h100", trials=0, db=tmp_path / "records.db")
+    result = amos.tune(with_wide_gates(32), device="model:h100", trials=0, db=tmp_path / "records.db")
     (warning,) = result.warnings
     assert (
         "'up' is a second contraction, with 50% of the arithmetic, and runs without Tensor Cores" in warning

@@ -16,7 +16,8 @@ CONV = "conv2d:n=1,c=4,h=8,w=8,k=6,r=3,s=3"
 
 
 def test_the_samples_cover_the_library():
-    assert set(LAYOUTS) == set(DEFINITIONS)
+    """Chains have their own tests."""
+    assert set(LAYOUTS) == {name for name, definition in DEFINITIONS.items() if not definition.is_chain}
 
 
 @pytest.mark.parametrize("name", LAYOUTS)

@@ -5,6 +5,7 @@ It samples the tiles of the output. Inputs, earlier sums and the sum of each sam
 
 from ...core import MOST_EMULATED_EARLIER_TERMS, MOST_EMULATED_SUM_TERMS, InputError
 from ...ir import ChainOperator, Operator, Reduction
+from ...reference import sampled_products
 from ...workers import process_memory_bytes
 
 _WORKING_BYTES = 1 << 29  # the compiler, the sampled tiles and the reference's chunks need this
@@ -34,10 +35,13 @@ def require_host_memory(operator: Operator, scratch_bytes: int = 0) -> None:
         )
 
 
-def require_verifiable(operator: Operator) -> None:
-    """Raise InputError if verifying one kernel would not fit into host memory, or would take hours."""
+def require_verifiable(operator: Operator, is_apart: bool = False) -> None:
+    """Raise InputError if verifying one kernel would not fit into host memory, or would take hours.
+
+    A program `is_apart` if it has kernels of their own for the earlier sums.
+    """
     require_host_memory(operator)
-    for what, terms, most in _unsampled_work(operator):
+    for what, terms, most in _unsampled_work(operator, is_apart):
         if terms > most:
             needed_gib = host_bytes_needed(operator) / 2**30
             raise InputError(
@@ -51,18 +55,20 @@ def is_slow_to_verify(operator: Operator) -> bool:
     return any(terms >= most * _SLOW_SHARE_OF_LIMITS for _, terms, most in _unsampled_work(operator))
 
 
-def _earlier(operator: Operator) -> tuple[Reduction, ...]:
-    """A fused chain makes its scores tile by tile."""
-    return () if isinstance(operator, ChainOperator) and not operator.obstacle else operator.earlier
+def _earlier(operator: Operator) -> list[Reduction]:
+    """Those that are made whole even if the kernel is fused."""
+    if isinstance(operator, ChainOperator) and not operator.obstacle:
+        return []
+    return [each for each in operator.earlier if each not in sampled_products(operator)]
 
 
-def _unsampled_work(operator: Operator) -> list[tuple[str, int, int]]:
+def _unsampled_work(operator: Operator, is_apart: bool = False) -> list[tuple[str, int, int]]:
     longest = max([operator.reduce_length, *(each.terms // each.result.size for each in operator.earlier)])
     return [
         ("each sum has", longest, MOST_EMULATED_SUM_TERMS),
         (
             "the sums that run before the main one have",
-            sum(each.terms for each in _earlier(operator)),
+            sum(each.terms for each in (operator.earlier if is_apart else _earlier(operator))),
             MOST_EMULATED_EARLIER_TERMS,
         ),
     ]

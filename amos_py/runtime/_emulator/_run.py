@@ -96,7 +96,7 @@ def verify(plan: Grid, seed: int = 0, sample: Sample | None = None) -> str | Non
     """What is wrong with the plan's program on random inputs; None when it is right."""
     rng = np.random.default_rng(seed)
     operator, output = plan.operator, plan.operator.output
-    require_verifiable(operator)
+    require_verifiable(operator, is_apart=bool(operator.earlier) and len(plan.lower().kernels) > 1)
     inputs = random_inputs(operator, rng)
     result = PagedBuffer(output.name, output.size_bytes)
     try:

@@ -93,7 +93,7 @@ class ApartPlan:
         return self.tuned.describe_mapping()
 
     def describe(self) -> str:
-        return f"step {self._tuned + 1} of {len(self._plans)}, which each have their own kernels:\n{self.tuned.describe()}"
+        return f"step {self._tuned + 1} of {len(self._plans)} is searched:\n{self.tuned.describe()}"
 
     def _joined(self, parts: Sequence[_Part]) -> Lowered:
         kernels = tuple(kernel for part in parts for kernel in part.lowered.kernels)
