@@ -161,7 +161,7 @@ def _draw_keys(rng: random.Random, operator: str, style: str, dtype: str) -> dic
         if isinstance(key, Choice):
             keys[key.name] = rng.choice(key.words if key.name != "combine" or dtype == "bin1" else ["and"])
         elif key.name in _STEPS:
-            values = [str(rng.choice(_STEPS[key.name])) for _ in range(getattr(key, "axes", 1))]
+            values = [str(rng.choice(_STEPS[key.name])) for _ in range(getattr(key, "axes", 0) or 1)]
             keys[key.name] = rng.choice([values[0], "x".join(values)])
         elif key.name == "groups":
             groups = rng.choice([1, 1, 1, 2, 3, 4])

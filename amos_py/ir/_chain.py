@@ -130,7 +130,7 @@ class ChainOperator(Operator):
             term = apply("exp", apply("sub", term, totals[ROW_MAX.name]))
         if chain.summand:
             totals[ROW_SUM.name] = statistic("row_sum_", substitute(chain.summand, {TERM.name: term}), "sum")
-        changes = {
+        changes: dict[str, Any] = {
             "a": substitute(chain.weight, {TERM.name: term}),
             "b": chain.value,
             "epilogue": substitute(self.finished, totals),

@@ -58,7 +58,7 @@ def test_what_cannot_be_verified_is_refused(command, workload, dtype, cause, mon
 
 
 def test_running_out_of_memory_is_no_fault_of_the_schedule(monkeypatch):
-    monkeypatch.setattr(_run, "random_array", lambda tensor, rng: np.empty(1 << 60, np.uint8))
+    monkeypatch.setattr(_run, "random_inputs", lambda operator, rng: np.empty(1 << 60, np.uint8))
     with pytest.raises(amos.InputError, match="ran out of host memory"):
         amos.tune("dense:m=16,n=16,k=16", device="model:h100", trials=0, fresh=True)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core import TYPES, InputError
 from .._epilogue import EPILOGUE_STEPS
-from ._definition import Choice, Definition, Loops, MainSum, Size, Values, sizes
+from ._definition import Choice, Definition, Key, Loops, MainSum, Size, Values, sizes
 
 if TYPE_CHECKING:
     from ._builder import TeBuilder
@@ -50,7 +50,7 @@ def _attention(keys: Values, build: TeBuilder) -> MainSum:
         "products",
         rows | {"j": kv},
         {"c": keys["d"]},
-        lambda at: wide(q(*in_layout(*row(at), at["c"]))) * shared(k, at, "c"),
+        lambda at: wide(q(*in_layout(at["b"], at["h"], at["i"], at["c"]))) * shared(k, at, "c"),
     )
 
     def score(at: Loops) -> Any:
@@ -107,7 +107,7 @@ def _gated_dense(keys: Values, build: TeBuilder) -> MainSum:
     return MainSum(gate, "n", gated)
 
 
-_ATTENTION_KEYS = (
+_ATTENTION_KEYS: tuple[Key, ...] = (
     *sizes("b h"),
     Size("kv_h", like="h"),
     *sizes("q kv d"),
@@ -118,7 +118,7 @@ _ATTENTION_KEYS = (
     Choice("layout", ("bhsd", "bshd")),
     Size("lengths", 0, minimum=0, maximum=1),
 )
-_GATED_KEYS = (*sizes("m n k"), Choice("activation", _ACTIVATIONS))
+_GATED_KEYS: tuple[Key, ...] = (*sizes("m n k"), Choice("activation", _ACTIVATIONS))
 
 DEFINITIONS = (
     Definition("attention", _ATTENTION_KEYS, _attention, _check_attention, floats_only=True, is_chain=True),

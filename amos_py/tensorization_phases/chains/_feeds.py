@@ -101,6 +101,9 @@ class Feed:
     def release(self, ring: Ring, lag: int = 0, was_loaded: bool = False) -> None:
         """The warp has done with the tile that it acquired last, or so many before. It `was_loaded` into registers."""
 
+    def wait_again(self, ring: Ring) -> None:
+        """Only a ring that a producer fills has a barrier to wait for."""
+
     def fill(self, ring: Ring, origin: Origin) -> None:
         raise AssertionError("only a producer warp fills a ring by itself")
 

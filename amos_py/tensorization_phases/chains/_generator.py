@@ -70,7 +70,8 @@ class FusedGenerator(Target):
         self._demand = self.planner.caches(self._demand_of)
 
     def with_fixed(self, fixed: Fixed) -> FusedGenerator:
-        generator = FusedGenerator(*self._ingredients[:-1], fixed=fixed) if fixed else self
+        operator, device, intrinsics, _ = self._ingredients
+        generator = FusedGenerator(operator, device, intrinsics, fixed) if fixed else self
         _require_a_point(self.operator, generator.space)
         return generator
 

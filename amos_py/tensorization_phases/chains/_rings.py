@@ -78,7 +78,7 @@ class TileCopy:
         self.panel_elements = self.tile.swizzle_bytes // ELEMENT_BYTES
         require(self.down.size % (peers * ATOM_LINES) == 0, "the blocks cannot share the tile's lines")
         accesses = [None if self.across is unaligned else each.access for each in sources]
-        self.boxes = [access and self._box(access) for access in accesses]
+        self.boxes = [self._box(access) if access else None for access in accesses]
         self.vectors = [self._vector(access) if access else 0 for access in accesses]  # 0 gathers elements
 
     @property

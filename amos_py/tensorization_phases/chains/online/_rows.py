@@ -167,7 +167,7 @@ class OnlineRows:
                 pairs = zip(maxima.pair(row, 0), scores.pair(row, group + 1), strict=True)
                 maxima.set_pair(builder, row, 0, [larger(block, *pair) for pair in pairs])
         for row in self._rows:
-            largest = block.across_row(
+            largest: Number = block.across_row(
                 larger(block, *maxima.pair(row, 0)), lambda *pair: larger(block, *pair)
             )
             if tiling.is_scale_folded:
