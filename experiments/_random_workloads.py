@@ -168,6 +168,8 @@ def _draw_keys(rng: random.Random, operator: str, style: str, dtype: str) -> dic
             keys |= {"groups": groups, **{name: -(-sizes[name] // groups) * groups for name in _CHANNELS}}
     if operator == "attention":
         keys |= {"h": sizes["kv_h"] * rng.choice([1, 1, 2, 3]), "q": rng.choice([sizes["q"], sizes["q"], 1])}
+        keys |= {"mask": rng.choice(["none", "none", keys["mask"]])}
+        keys |= {"q": sizes["kv"], "dv": sizes["d"]} if keys["layout"] == "packed" else {}
     if operator == "einsum":
         keys |= dict(zip(("lhs", "rhs", "out"), rng.choice(_EINSUMS), strict=True))
     return keys

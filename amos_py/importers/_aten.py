@@ -4,24 +4,23 @@ The importer lists what is found here and the PyTorch back end runs it, so both 
 """
 
 import operator
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ._activations import ACTIVATIONS, find_activation
+from ._attention import find_attention
+from ._gated import find_gated
+from ._matches import RESHAPES, LayerMatch, Norm, Recipe, are_equal, layer_name, operator_name, value_of
 from ._network import NO_PRODUCT, Network, Unsupported
-from ._spelling import FilterWindow, Sizes, convolution, product
+from ._spelling import FilterWindow
 
 aten = torch.ops.aten
-Form = tuple[Sizes, Sizes]  # a tensor's shape and strides
 
 _PLAIN, _WITH_ADDEND = (aten.mm.default, aten.bmm.default), (aten.addmm.default, aten.baddbmm.default)
-RESHAPES = (aten.view.default, aten._unsafe_view.default)
 _NORMS = (
     "_native_batch_norm_legit_no_training",
     "_batch_norm_no_update",
@@ -33,7 +32,7 @@ _REASONS = {
         ("transformer", "multi_head"),
         "it is one operator of PyTorch's, which torch.backends.mha.set_fastpath_enabled(False) takes apart",
     ),
-    "attention": "PyTorch runs attention as one fused kernel",
+    "attention": "PyTorch keeps this attention, as one fused kernel",
     "dropout": "it is active, as in training; call eval() on the model",
     "batch_norm": "it is fused only in eval mode, with its own weights, right after a convolution",
     **dict.fromkeys(
@@ -43,101 +42,24 @@ _REASONS = {
 }
 
 
-@dataclass
-class Recipe:
-    """A layer without its sizes."""
+def find_matches(
+    graph: Any, network: Network, wants_chain: Callable[[LayerMatch], bool] = lambda match: False
+) -> list[LayerMatch]:
+    """A node that computes and is in no match is added to `network` as skipped.
 
-    window: FilterWindow | None = None  # a matrix product has none
-    is_batched: bool = False
-    transposes_w: bool = False  # it takes [n, k] and not [k, n]
-    steps: list[str] = field(default_factory=list)
-    permutation: tuple[int, ...] | None = None  # of a product's result, and so of its residual
-
-    def workload(self, a: Form, w: Form) -> str:
-        if self.window:
-            return convolution(a[0], w[0], self.window, self.steps)
-        w_shape = w[0][::-1] if self.transposes_w else w[0][1:] if self.shares_w(w) else w[0]
-        return product(a[0], w_shape, self.layout(a, w), self.steps)
-
-    def shares_w(self, w: Form) -> bool:
-        """Whether the batch is one matrix, expanded."""
-        return self.is_batched and w[1][0] == 0
-
-    def layout(self, a: Form, w: Form) -> str:
-        """Choose the layout in which the operands already lie, if there is one."""
-        a_shape, a_strides = a
-        is_matrix = len(a_shape) == 2 + self.is_batched and not self.shares_w(w)
-        is_a_turned = is_matrix and a_strides[-2] == 1 and min(a_shape[-2:]) > 1
-        return ("t" if is_a_turned else "n") + ("t" if self.turns_w(w) != self.transposes_w else "n")
-
-    def turns_w(self, w: Form) -> bool:
-        """Whether the kernel takes its last two axes swapped."""
-        k_axis = -1 if self.transposes_w else -2
-        return (1 in (w[0][k_axis], w[1][k_axis])) != self.transposes_w
-
-
-@dataclass(frozen=True)
-class Norm:
-    """A batch normalisation, which becomes the steps norm_scale and norm_shift."""
-
-    tensors: tuple[Node, ...]  # weight, bias, mean and variance come before the convolution's own bias
-    epsilon: float
-
-
-@dataclass
-class LayerMatch:
-    recipe: Recipe
-    operands: list[Node]  # they are the kernel's inputs, in order; a norm's two follow the first two
-    nodes: list[Node]  # the kernel replaces these, and the last gives its result
-    norm: Norm | None = None
-    result_size: tuple[Any, ...] | None = None  # only a reshaped result has one
-
-    @property
-    def name(self) -> str:
-        return layer_name(self.nodes[0])
-
-    @property
-    def axis_order(self) -> list[int]:
-        """The axes of the result as the kernel lays them out. The last has the channels."""
-        axes = list(range(value_of(self.nodes[-1]).dim()))
-        if self.recipe.window:
-            return [0, *axes[2:], 1]
-        return list(map(self.recipe.permutation.index, axes)) if self.recipe.permutation else axes
-
-    @property
-    def type_name(self) -> str:
-        return str(value_of(self.nodes[0]).dtype).removeprefix("torch.")
-
-    def workload(self, evaluate: Callable[[Any], int | None]) -> str:
-        """`evaluate` gives the value of a symbolic size."""
-
-        def known(sizes: Sequence[Any]) -> list[int]:
-            numbers = [size if isinstance(size, int) else evaluate(size) for size in sizes]
-            if None in numbers:
-                raise Unsupported("one of its sizes depends on data")
-            return numbers  # type: ignore[return-value]
-
-        a, w = ((known(each.shape), known(each.stride())) for each in map(value_of, self.operands[:2]))
-        return self.recipe.workload(a, w)
-
-
-def value_of(node: Any) -> Any:
-    return node.meta.get("val") if isinstance(node, Node) else None
-
-
-def layer_name(node: Node) -> str:
-    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    path = re.sub(r"\._modules\['(\w+)'\]", r".\1", paths[-1]) if paths else ""  # PyTorch 2.6 spells it so.
-    # Dynamo starts at the variable that holds the model, which under a decorator is L['args'][0].
-    return re.sub(r"^L\['\w+'\](\[0\])?\.?", "", path) or node.name
-
-
-def find_matches(graph: Any, network: Network) -> list[LayerMatch]:
-    """A node that computes and is in no match is added to `network` as skipped."""
+    The products of a chain that is not wanted are matches of their own.
+    """
     matches: list[LayerMatch] = []
-    taken: set[Node] = set()
+    attention = {match.nodes[0]: match for match in find_attention(graph) if wants_chain(match)}
+    taken = {node for match in attention.values() for node in match.nodes}
     for node in graph.nodes:
+        if node in attention:
+            matches.append(attention[node])
         if node in taken or not _computes(node):
+            continue
+        if (gated := find_gated(node, matches)) and wants_chain(gated[0]):
+            matches = [*(each for each in matches if each not in gated[1]), gated[0]]
+            taken.add(node)
             continue
         try:
             match = _start(node, taken)
@@ -153,10 +75,6 @@ def find_matches(graph: Any, network: Network) -> list[LayerMatch]:
         matches.append(match)
         taken.update(match.nodes)
     return matches
-
-
-def operator_name(node: Node) -> str:
-    return getattr(node.target, "__name__", str(node.target)).partition(".")[0]
 
 
 def _nested(node: Node) -> Iterator[Node]:
@@ -208,7 +126,7 @@ def _start(node: Node, taken: set[Node]) -> LayerMatch:
         if w.target is aten.t.default:
             w, recipe.transposes_w = w.args[0], True
         is_flattened = a.target in RESHAPES and a not in taken and value_of(a.args[0]).dim() > 1
-        if is_flattened and _equal(value_of(a.args[0]).shape[-1:], value_of(a).shape[-1:]):
+        if is_flattened and are_equal(value_of(a.args[0]).shape[-1:], value_of(a).shape[-1:]):
             a = a.args[0]
     match = LayerMatch(recipe, [a, w], [node])
     if addends and not _combine(match, addends[0]):
@@ -270,8 +188,8 @@ def _combine(match: LayerMatch, operand: Any, *, is_product: bool = False) -> bo
     if channels:
         channels[axis] = value_of(match.nodes[0]).shape[1 if match.recipe.window else -1]
     shape = [1] * (result.dim() - other.dim()) + list(other.shape)
-    is_per_channel = _equal(shape, channels) and _equal(shape[axis:][:1], result.shape[axis:][:1])
-    is_per_output = _equal(other.shape, result.shape)
+    is_per_channel = are_equal(shape, channels) and are_equal(shape[axis:][:1], result.shape[axis:][:1])
+    is_per_output = are_equal(other.shape, result.shape)
     # With one row both hold. Two results that meet are spelled as in every other batch size.
     fits = {"bias": is_per_channel, "residual": is_per_output}
     if is_product:
@@ -296,8 +214,3 @@ def _normalise(match: LayerMatch, node: Node) -> bool:
     del match.operands[2:]
     match.nodes += [node, readers[0]]
     return True
-
-
-def _equal(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    """Whether the sizes are equal for every value of their symbols."""
-    return len(first) == len(second) and all(map(statically_known_true, map(operator.eq, first, second)))

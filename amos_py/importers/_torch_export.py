@@ -10,7 +10,8 @@ from typing import Any
 import torch
 
 from ..core import InputError
-from ._aten import find_matches, operator_name, value_of
+from ._aten import find_matches
+from ._matches import LayerMatch, operator_name, value_of
 from ._network import Dims, ExampleInputs, Network, Unsupported, check_dims, require_dims
 from ._saved_program import load_graph
 
@@ -41,8 +42,13 @@ def read_module(
         value = size.node.expr.subs({symbol: dims[name] for name, symbol in symbols.items()})
         return int(value) if value.is_number else None
 
+    def is_fused(chain: LayerMatch) -> bool:
+        """Only a GPU fuses a chain, and only in 16 bits. The CPU's default type is fp32."""
+        listed = dtype or (default_dtype if chain.type_name == "float32" else chain.type_name)
+        return default_dtype != "fp32" and listed.strip().lower() in ("fp16", "bf16", "float16", "bfloat16")
+
     network = Network(default_dtype=default_dtype)
-    for match in find_matches(graph, network):
+    for match in find_matches(graph, network, is_fused):
         try:
             network.add_from_model(match.name, match.workload(evaluate), match.type_name, dtype)
         except Unsupported as error:

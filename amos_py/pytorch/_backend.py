@@ -2,12 +2,13 @@
 
 import copy
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..core import AmosError, install_hint, one_line
+from ..importers import AttentionMatch
 
 try:
     import torch
@@ -21,6 +22,7 @@ from ..hw_abstraction import ALIGNMENT_BYTES
 from ..importers import Layer, LayerMatch, Network, Unsupported, find_matches, operator_name, value_of
 from ..runtime import Kernel
 from ..workers import usable_cores
+from ._chain_call import ChainCall
 from ._chains import chained, dependent_kernels
 from ._frozen import hoist_constants, is_constant, mark_weights
 from ._kernel_call import KernelCall, has_symbolic_sizes
@@ -33,6 +35,7 @@ from ._supply import KernelRequest, SuppliedKernel, supply, time_limit
 
 # Where chains are to be timed, the searches get this share of the option `time`, and the chains end at this multiple.
 _SEARCH_SHARE, _CHAINS_END_FACTOR = 0.9, 1.15
+_SECOND_ROUND_SHARE = 0.2
 
 
 class _Layers(NamedTuple):
@@ -90,7 +93,8 @@ def _forward(
     started = time.perf_counter()
     module, network = torch.fx.GraphModule(traced, copy.deepcopy(traced.graph)), Network()
     if options.frozen:
-        merge_projections(module.graph)
+        found = find_matches(module.graph, Network(), partial(_can_fuse, options=options))
+        merge_projections(module.graph, {node for match in found if match.is_chain for node in match.nodes})
     layers = _put_in_our_layers(module, network, options)
     constants = hoist_constants(module) if options.frozen else None
     seconds, forward, rest = time.perf_counter() - started, module.forward, "eager"
@@ -108,15 +112,27 @@ def _forward(
     return (lambda *arguments: forward(*arguments, *constants(arguments))) if constants else forward
 
 
-def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -> _Layers:
-    chains_limit = time_limit(options, time.perf_counter(), _CHAINS_END_FACTOR)
+def _can_fuse(chain: LayerMatch, options: BackendOptions) -> bool:
+    """Attention over a growing cache would need a new kernel for each token."""
+    tensor = value_of(chain.operands[0])
+    has_a_card = tensor.is_cuda or (tensor.is_cpu and options.emulate is not None)
+    may_grow = isinstance(chain, AttentionMatch) and has_symbolic_sizes(chain)
+    return has_a_card and chain.type_name in ("float16", "bfloat16") and not may_grow
+
+
+def _choose_layers(
+    graph: Any, network: Network, options: BackendOptions, declined: Container[Any] = ()
+) -> tuple[list[tuple[LayerMatch, KernelRequest]], dict[KernelRequest, SuppliedKernel]]:
+    """The layers that we take, and their kernels. No chain starts at a node that has been declined."""
     wanted: list[tuple[LayerMatch, KernelRequest]] = []
-    for match in find_matches(module.graph, network):
+    for match in find_matches(
+        graph, network, lambda each: each.nodes[0] not in declined and _can_fuse(each, options)
+    ):
         try:
             wanted.append((match, _request(match, options)))
         except Unsupported as reason:
             _leave(match, network, str(reason))
-    chain = chained(module.graph, wanted) if options.dependent_launch else []
+    chain = chained(graph, wanted) if options.dependent_launch else []
     has_chains = any(each.device.startswith("cuda") for each in chain)
     search_seconds = _SEARCH_SHARE * options.time if options.time and has_chains else options.time
     with unset_fake_temporarily():
@@ -127,7 +143,22 @@ def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -
             for match, each in wanted
             if _is_taken(match, each, supplied[each], network, options)
         ]
-    chain = chained(module.graph, taken) if chain else []
+    kept = {match.nodes[0] for match, _ in taken}
+    lost = [match for match, _ in wanted if match.is_chain and match.nodes[0] not in kept]
+    if declined or not any(operator_name(node) in ("mm", "bmm") for match in lost for node in match.nodes):
+        return taken, found
+    # The products of a chain that has lost may still win one by one.
+    network.skipped.clear()
+    network.note(f"The layer {lost[0].name!r} and {len(lost) - 1} more were not faster as one kernel each.")
+    later = replace(options, time=options.time and options.time * _SECOND_ROUND_SHARE)
+    taken, more = _choose_layers(graph, network, later, {match.nodes[0] for match in lost})
+    return taken, more | found
+
+
+def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -> _Layers:
+    chains_limit = time_limit(options, time.perf_counter(), _CHAINS_END_FACTOR)
+    taken, found = _choose_layers(module.graph, network, options)
+    chain = chained(module.graph, taken) if options.dependent_launch else []
     dependent = dependent_kernels(chain, found, chains_limit, options.progress)
     kernels = {request: each.kernel for request, each in found.items()} | dependent
 
@@ -136,7 +167,10 @@ def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -
     for match, request in taken:
         kernel_for = partial(_kernel_for, kernels, options, request)
         origin = (request, options.db, request in dependent)
-        calls.append((match, KernelCall(f"amos_layer_{len(calls)}", match, kernel_for, origin)))
+        call = (ChainCall if match.is_chain else KernelCall)(
+            f"amos_layer_{len(calls)}", match, kernel_for, origin
+        )
+        calls.append((match, call))
         network.layers.append(Layer(match.name, request.workload, request.dtype))
         if spreads_infinities(match, request, found[request].stored.winner.schedule):
             spreading.append(match.name)
@@ -166,6 +200,8 @@ def _is_taken(
 
 
 def _request(match: LayerMatch, options: BackendOptions) -> KernelRequest:
+    if match.is_chain:
+        return KernelRequest(match.workload(hint), operand_type(match, is_cpu=False), _device(match, options))
     is_cpu = options.cpu and value_of(match.nodes[0]).is_cpu
     workload, dtype = match.workload(hint), operand_type(match, is_cpu)
     if is_cpu:
@@ -207,7 +243,7 @@ def _kernel_for(
 
 
 def _device(match: LayerMatch, options: BackendOptions) -> str:
-    device = value_of(match.nodes[0]).device
+    device = value_of(match.operands[0]).device
     if device.type == "cuda" and torch.version.hip is None:
         return f"cuda:{device.index}"
     if device.type == "cpu" and options.emulate:

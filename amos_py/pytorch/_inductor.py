@@ -21,10 +21,10 @@ _CACHEABLE = "unsafe_marked_cacheable_functions"  # The oldest releases of PyTor
 _layers: dict[str, KernelCall] = {}
 
 # Each tensor is an argument of its own, since some releases of Inductor change the strides of those in a list.
-_EPILOGUE_TENSORS = ", ".join(f"Tensor? {name}=None" for name in ("c", "d", "e", "f", "g"))
+_FURTHER_TENSORS = ", ".join(f"Tensor? {name}=None" for name in "bcdefg")
 torch.library.define(
     "amos::layer",
-    f"(str key, SymInt[]? size, Tensor a, Tensor b, {_EPILOGUE_TENSORS}) -> Tensor",
+    f"(str key, SymInt[]? size, Tensor a, {_FURTHER_TENSORS}) -> Tensor",
     tags=[torch.Tag.needs_fixed_stride_order],
 )
 
@@ -36,7 +36,7 @@ def _run(key: str, size: list[int] | None, *tensors: torch.Tensor) -> torch.Tens
 
 @torch.library.register_fake("amos::layer")
 def _trace(key: str, size: list[Any] | None, *tensors: torch.Tensor) -> torch.Tensor:
-    return _layers[key].empty_result(size, *tensors[:2])
+    return _layers[key].empty_result(size, tensors[0], tensors[1 % len(tensors)])
 
 
 def _as_operator(key: str, size: Sequence[Any] | None, *tensors: torch.Tensor) -> torch.Tensor:

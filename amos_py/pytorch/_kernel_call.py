@@ -113,7 +113,7 @@ class KernelCall:
             result = _permuted(recipe, result)
         is_ready = all(view(tensor).is_contiguous() for view, tensor in zip(views, tensors, strict=True))
         return _Binding(
-            *_launcher(kernel, first), tuple(result.shape), result.stride(), views, not is_ready, prepare
+            *launcher(kernel, first), tuple(result.shape), result.stride(), views, not is_ready, prepare
         )
 
 
@@ -180,7 +180,7 @@ def _inverse(view: View) -> View | None:
     return view.inverse() if isinstance(view, _Permutation) else inverses.get(view)
 
 
-def _launcher(
+def launcher(
     kernel: Kernel, tensor: torch.Tensor
 ) -> tuple[Callable[[tuple[int, ...], int], None], Callable[[], int]]:
     """The launch skips the checks of `Kernel.__call__`, since the binding holds for all of its calls."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from ..importers import LayerMatch, Unsupported, value_of
+from ..importers import AttentionMatch, LayerMatch, Unsupported, value_of
 from ..space import Value
 from ._kernel_call import has_symbolic_sizes
 from ._rewrite import hint
@@ -17,7 +17,9 @@ _IS_TF32_OVERRIDDEN = os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"
 
 
 def operand_type(match: LayerMatch, is_cpu: bool) -> str:
-    types = {value_of(node).dtype for node in (*match.operands, match.nodes[0])}
+    # Attention has checked its own types, and its mask may hold truth values.
+    tensors = () if isinstance(match, AttentionMatch) else (*match.operands, match.nodes[0])
+    types = {value_of(node).dtype for node in tensors}
     if match.type_name not in _DTYPES or len(types) > 1:
         raise Unsupported(f"it is in {' and '.join(sorted(map(str, types)))}, not in one float type")
     if match.type_name == "float32" and is_cpu:

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
@@ -17,10 +17,10 @@ aten = torch.ops.aten
 _ALIGNMENT_BYTES = 16  # Fused attention needs each row of a piece to start on a multiple of it.
 
 
-def merge_projections(graph: Graph) -> None:
+def merge_projections(graph: Graph, in_chains: Container[Node] = ()) -> None:
     groups: dict[tuple[Any, ...], list[Node]] = defaultdict(list)
     for node in graph.nodes:
-        if node.target in (aten.mm.default, aten.addmm.default) and not node.kwargs:
+        if node.target in (aten.mm.default, aten.addmm.default) and not node.kwargs and node not in in_chains:
             *biases, a, w = node.args
             has_plain_bias = all(value_of(each).shape == value_of(w).shape[1:] for each in biases)
             is_frozen = w.target is aten.t.default and all(map(is_constant, (w, *biases)))

@@ -10,8 +10,9 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from ..core import TYPES
-from ..importers import RESHAPES, LayerMatch, Unsupported, operator_name, value_of
+from ..importers import RESHAPES, AttentionMatch, LayerMatch, Unsupported, operator_name, value_of
 from ..runtime import DiskCache, Kernel, cache_folder, prepared_arguments, time_us
+from ._chain_call import head_axes
 from ._rewrite import hint
 
 Call = Callable[[], object]
@@ -32,7 +33,8 @@ def require_a_sum(match: LayerMatch) -> None:
 def require_a_win(match: LayerMatch, kernel: Kernel, device_name: str) -> None:
     """The times are kept, so that a later process decides at once, and finds its graph in Inductor's cache."""
     cache, needs_a_pass = DiskCache(cache_folder() / "races", _CACHE_LIMIT_BYTES), _needs_a_pass(match)
-    key = repr((kernel.program, device_name, torch.__version__, needs_a_pass))
+    strides = [each.stride() for each in match.values] if isinstance(match, AttentionMatch) else []
+    key = repr((kernel.program, device_name, torch.__version__, needs_a_pass, *strides))
     if (stored := cache.get(key)) is None:
         try:
             stored = json.dumps(_race(match, kernel, needs_a_pass)).encode()
@@ -60,13 +62,18 @@ def _is_stored(node: Node) -> bool:
 
 
 def _race(match: LayerMatch, kernel: Kernel, needs_a_pass: bool) -> list[float]:
-    device = value_of(match.nodes[0]).device
+    device = value_of(match.operands[0]).device
     random = partial(
         _random, generator=torch.Generator(device)
     )  # The user's random numbers stay as they are.
 
     def contenders() -> tuple[Call, Call]:
-        return _our_call(kernel, random), _their_call(match, needs_a_pass, random)
+        ours = _our_call(kernel, random)
+        if isinstance(match, AttentionMatch):
+            return _attention_calls(match, ours, random)
+        return ours, _their_gated_call(match, random) if match.is_chain else _their_call(
+            match, needs_a_pass, random
+        )
 
     if device.type == "cpu":
         return _least_us([partial(_host_us, call) for call in contenders()])
@@ -99,6 +106,27 @@ def _their_call(match: LayerMatch, needs_a_pass: bool, random: Callable[..., tor
         return lambda: product.target(*arguments).relu_()
     residual = _like(product, match, random)
     return lambda: product.target(*arguments).add_(residual)
+
+
+def _their_gated_call(match: LayerMatch, random: Callable[..., torch.Tensor]) -> Call:
+    """Inductor needs one pass beside the two products."""
+    a, gate, up = (_like(node, match, random) for node in match.operands)
+    return lambda: (a @ gate.mT).mul_(a @ up.mT)
+
+
+def _attention_calls(
+    match: AttentionMatch, ours: Call, random: Callable[..., torch.Tensor]
+) -> tuple[Call, Call]:
+    """Our kernel is charged a copy of each tensor that lies otherwise than it takes them."""
+    q, k, v = heads = [_like(node, match, random) for node in match.heads]
+    to_copy = [] if match.layout == "packed" else list(map(torch.permute, heads, head_axes(match)))
+    k, mask = k.mT if match.has_turned_keys else k, None
+    if match.mask:
+        sizes = zip("bhqk", (*q.shape[:3], k.shape[2]), strict=True)
+        mask = random([size if name in match.mask_axes else 1 for name, size in sizes], q.dtype)
+    options = {"is_causal": match.is_causal, "enable_gqa": q.shape[1] > k.shape[1]}
+    theirs = partial(torch.nn.functional.scaled_dot_product_attention, q, k, v, mask, **options)
+    return lambda: ([each.contiguous() for each in to_copy], ours()), theirs
 
 
 def _random(shape: Sequence[int], dtype: torch.dtype, generator: torch.Generator) -> torch.Tensor:

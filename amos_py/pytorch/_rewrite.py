@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from ..importers import RESHAPES, LayerMatch, Norm, operator_name, value_of
+from ..importers import RESHAPES, AttentionMatch, LayerMatch, Norm, operator_name, value_of
+from ._chain_call import put_in_kernel_form
 from ._frozen import is_constant, lay_out_weights, mark_constant, with_axis_order
 from ._kernel_call import KernelCall
 
@@ -27,13 +28,15 @@ _TAKES_ANY_STRIDES = (
 
 def rewrite(graph: Any, layers: Sequence[tuple[LayerMatch, KernelCall]]) -> None:
     _fold_norms(graph, [match for match, _ in layers if match.norm])
-    lay_out_weights(graph, [match for match, _ in layers])
+    lay_out_weights(graph, [match for match, _ in layers if not match.is_chain])
     reordered = set()
     for match, layer in layers:
+        if isinstance(match, AttentionMatch):
+            put_in_kernel_form(graph, match)
         # The last node becomes the call, since later layers hold it as an operand.
         *inner, last = match.nodes
         last.target, last.args, last.kwargs = layer, (match.result_size, *match.operands), {}
-        for node in reversed(inner):
+        for node in sorted(inner, reverse=True):
             graph.erase_node(node)
         if _without_units(last, _axis_order(last)) != _without_units(last, match.axis_order):
             reordered.add(last)

@@ -26,7 +26,12 @@ _MOST_RELATIVES = 2
 _DESCENT_STEPS = 600
 _MOST_CANDIDATES = 6
 # The keys that follow the input, where the others follow the weights. Attention has its length in m, n and k.
-_FREE_KEYS = {"dense": ("m",), "batch_matmul": ("b", "m", "n", "k")}
+_FREE_KEYS = {
+    "dense": ("m",),
+    "batch_matmul": ("b", "m", "n", "k"),
+    "attention": ("b", "q", "kv"),
+    "gated_dense": ("m",),
+}
 _FREE_IN_CONVOLUTIONS = ("n", "d", "h", "w")
 
 

@@ -31,6 +31,7 @@ PARTS = {
     "turing": ("attention:b=1,h=1,q=20,kv=50,d=36,dv=7,window=9", MODELS["t4"], {}),
     "odd_heads": ("attention:b=1,h=2,q=20,kv=77,d=40,dv=72,softcap=20,layout=bshd", H100, {"store": "tma"}),
     "widest": ("attention:b=1,h=1,q=20,kv=40,d=256,epilogue=bias+residual", H100, {"intrinsic": AWAITED}),
+    "packed": ("attention:b=2,h=2,kv_h=1,q=70,kv=70,d=32,layout=packed,mask=bqk", H100, {"producers": 1}),
     "ones": ("attention:b=1,h=1,q=1,kv=1,d=1", H100, {}),
 }
 
@@ -46,9 +47,21 @@ def test_bf16_is_fused_too():
     assert len(plan.lower().kernels) == 1 and verify(plan) is None
 
 
-@pytest.mark.parametrize("keys", ["causal=1", "window=5,layout=bshd", "causal=1,window=3,lengths=1", "dv=8"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "causal=1",
+        "window=5,layout=bshd",
+        "causal=1,window=3,lengths=1",
+        "dv=8,mask=bk",
+        "causal=1,mask=hqk",
+        "layout=packed",
+    ],
+)
 def test_the_reference_is_what_pytorch_computes(keys):
-    operator = parse_workload(f"attention:b=3,h=4,kv_h=2,q=30,kv=20,d=16,{keys}", "fp64")
+    operator = parse_workload(
+        f"attention:b=3,h=4,kv_h=2,q={20 if 'packed' in keys else 30},kv=20,d=16,{keys}", "fp64"
+    )
     inputs = random_inputs(operator, np.random.default_rng(0))
     theirs = torch_calls(operator)["sdpa_math"](*map(torch.from_numpy, inputs)).numpy().ravel()
     np.testing.assert_allclose(reference(operator, inputs)[0], theirs, rtol=1e-11, atol=1e-12)

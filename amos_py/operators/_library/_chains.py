@@ -19,6 +19,9 @@ _ACTIVATIONS = (
 )
 
 
+_MASK_LOOPS = {"b": "b", "h": "h", "q": "i", "k": "j"}
+
+
 def _attention(keys: Values, build: TeBuilder) -> MainSum:
     from tvm import te
 
@@ -34,24 +37,30 @@ def _attention(keys: Values, build: TeBuilder) -> MainSum:
         return te.const(value, TYPES[build.types.accumulate].tvm_name)
 
     b, h, kv_h, kv = (keys[name] for name in ("b", "h", "kv_h", "kv"))
-    q = build.placeholder("q", in_layout(b, h, keys["q"], keys["d"]))
-    k = build.placeholder("k", in_layout(b, kv_h, kv, keys["d"]))
-    v = build.placeholder("v", in_layout(b, kv_h, kv, keys["dv"]))
+    if keys["layout"] == "packed":
+        q = k = v = build.placeholder("qkv", (b, kv, h + 2 * kv_h, keys["d"]))
+    else:
+        q = build.placeholder("q", in_layout(b, h, keys["q"], keys["d"]))
+        k = build.placeholder("k", in_layout(b, kv_h, kv, keys["d"]))
+        v = build.placeholder("v", in_layout(b, kv_h, kv, keys["dv"]))
+    first_key_head, first_value_head = (h, h + kv_h) if q is k else (0, 0)
     lengths = build.placeholder("lengths", (b,), "int32") if keys["lengths"] else None
     rows = {"b": b, "h": h, "i": keys["q"]}
+    mask_loops = [] if keys["mask"] == "none" else [_MASK_LOOPS[axis] for axis in keys["mask"]]
+    mask = (
+        build.placeholder("mask", ((rows | {"j": kv})[name] for name in mask_loops)) if mask_loops else None
+    )
 
     def row(at: Loops) -> list[Any]:
         return [at[name] for name in rows]
 
-    def shared(tensor: Any, at: Loops, feature: str) -> Any:
-        return wide(tensor(*in_layout(at["b"], at["h"] // (h // kv_h), at["j"], at[feature])))
+    def shared(tensor: Any, first_head: int, at: Loops, feature: str) -> Any:
+        return wide(tensor(*in_layout(at["b"], first_head + at["h"] // (h // kv_h), at["j"], at[feature])))
 
-    products = build.sum(
-        "products",
-        rows | {"j": kv},
-        {"c": keys["d"]},
-        lambda at: wide(q(*in_layout(at["b"], at["h"], at["i"], at["c"]))) * shared(k, at, "c"),
-    )
+    def product(at: Loops) -> Any:
+        return wide(q(*in_layout(at["b"], at["h"], at["i"], at["c"]))) * shared(k, first_key_head, at, "c")
+
+    products = build.sum("products", rows | {"j": kv}, {"c": keys["d"]}, product)
 
     def score(at: Loops) -> Any:
         i, j = at["i"], at["j"]
@@ -60,6 +69,8 @@ def _attention(keys: Values, build: TeBuilder) -> MainSum:
             value = te.tanh(value * constant(scale / cap)) * constant(cap)
         else:
             value = value * constant(scale)
+        if mask is not None:
+            value += wide(mask(*map(at.get, mask_loops)))
         seen = [j <= i] if keys["causal"] else []
         if window := keys["window"]:
             seen += [i - j < window] if keys["causal"] else [i - j < window, j - i < window]
@@ -76,12 +87,16 @@ def _attention(keys: Values, build: TeBuilder) -> MainSum:
     totals = build.sum("totals", rows, {"j": kv}, exponential)
     loops = dict(zip(in_layout(*"bhid"), in_layout(b, h, keys["q"], keys["dv"]), strict=True))
     weighted = build.contract(
-        loops, {"j": kv}, lambda at: (exponential(at).astype(v.dtype), shared(v, at, "d"))
+        loops, {"j": kv}, lambda at: (exponential(at).astype(v.dtype), shared(v, first_value_head, at, "d"))
     )
     return MainSum(weighted, "d", lambda total, at: total / totals(*row(at)).astype(total.ty))
 
 
 def _check_attention(keys: Values) -> None:
+    if keys["layout"] == "packed" and (keys["q"], keys["d"]) != (keys["kv"], keys["dv"]):
+        raise InputError(
+            "layout=packed has a key and a value beside each query; give q=kv and d=dv, or use bshd"
+        )
     if keys["h"] % keys["kv_h"]:
         raise InputError(
             f"kv_h={keys['kv_h']} does not divide h={keys['h']}; give each key head as many queries"
@@ -115,8 +130,9 @@ _ATTENTION_KEYS: tuple[Key, ...] = (
     Size("causal", 0, minimum=0, maximum=1),
     Size("window", 0, minimum=0),
     Size("softcap", 0, minimum=0),
-    Choice("layout", ("bhsd", "bshd")),
+    Choice("layout", ("bhsd", "bshd", "packed")),
     Size("lengths", 0, minimum=0, maximum=1),
+    Choice("mask", ("none", "k", "bk", "hk", "qk", "bhk", "bqk", "hqk", "bhqk")),
 )
 _GATED_KEYS: tuple[Key, ...] = (*sizes("m n k"), Choice("activation", _ACTIVATIONS))
 

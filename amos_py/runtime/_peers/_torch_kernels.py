@@ -8,14 +8,12 @@ from dataclasses import dataclass
 
 import torch
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ...core import TYPES
 from ...ir import Operator, WorkloadSpec, stored_as
 from ...operators import EPILOGUE_STEPS, Values, is_channels_last
 from . import _cublaslt
-
-_MOST_UNFUSED_SCORE_BYTES = 64 << 20
+from ._torch_attention import attention_calls
 
 Run = Callable[..., torch.Tensor]
 Views = Callable[[torch.Tensor, torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
@@ -328,37 +326,8 @@ def _scan(workload: WorkloadSpec, operator: Operator) -> Iterator[VendorKernel]:
 
 
 def _attention(workload: WorkloadSpec, operator: Operator) -> Iterator[VendorKernel]:
-    """A call for each of PyTorch's back ends. A window or lengths become a mask, which is made in every call."""
-    keys = workload.keys
-
-    def mask(device: torch.device, lengths: torch.Tensor | None) -> torch.Tensor | None:
-        if not keys["window"] and lengths is None:
-            return None
-        i, j = torch.arange(keys["q"], device=device)[:, None], torch.arange(keys["kv"], device=device)
-        seen = [j <= i] * keys["causal"] + ([(i - j).abs() < keys["window"]] if keys["window"] else [])
-        seen += [] if lengths is None else [j < lengths.view(-1, 1, 1, 1)]
-        return functools.reduce(torch.logical_and, seen)
-
-    def turned(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.transpose(1, 2) if keys["layout"] == "bshd" else tensor
-
-    def fused(backend: SDPBackend, *tensors: torch.Tensor) -> torch.Tensor:
-        seen = mask(tensors[0].device, *tensors[3:] or [None])
-        options = {"is_causal": bool(keys["causal"]) and seen is None, "enable_gqa": keys["kv_h"] < keys["h"]}
-        with sdpa_kernel(backend):
-            return turned(functional.scaled_dot_product_attention(*map(turned, tensors[:3]), seen, **options))
-
-    if keys["softcap"]:
-        return  # No call of PyTorch's caps the scores.
-    has_room = operator.earlier[0].result.size_bytes <= _MOST_UNFUSED_SCORE_BYTES
-    backends = {"math": SDPBackend.MATH} if has_room else {}
-    backends |= {
-        "cudnn": SDPBackend.CUDNN_ATTENTION,
-        "flash": SDPBackend.FLASH_ATTENTION,
-        "efficient": SDPBackend.EFFICIENT_ATTENTION,
-    }
-    for name, backend in backends.items():
-        yield VendorKernel(f"sdpa_{name}", functools.partial(fused, backend))
+    for name, run in attention_calls(workload.keys, operator).items():
+        yield VendorKernel(name, run)
 
 
 def _gated_dense(workload: WorkloadSpec, operator: Operator) -> Iterator[VendorKernel]:
