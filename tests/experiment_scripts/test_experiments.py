@@ -95,3 +95,11 @@ def test_the_headline_table_and_chart_come_from_a_bench_file(gpu, run_script, tm
     amos.bench(suite, trials=2, strategy="random", out=out, progress=False)
     assert "| skinny | 1     | 2.00 " in run_script("plot_headline", out)
     assert (tmp_path / "headline.png").exists()
+
+
+def test_each_kind_of_chain_agrees_with_its_compiled_peer(run_script):
+    cases = ("window", "softcap", "alibi", "gated-16")
+    printed = run_script(
+        "against_compilers", "--tiny", "--device", "model:h100", "--trials", 1, "--only", *cases
+    )
+    assert printed.count("agrees with FlexAttention; predicted") == 3 and "agrees with Inductor" in printed

@@ -81,8 +81,13 @@ def test_a_layer_is_listed_whatever_holds_its_output(hold):
 def test_attention_stays_fused_on_any_device(device):
     with torch.device(device):
         model = Model(lambda layer, x: functional.scaled_dot_product_attention(layer(x), x, x))
-        listing = amos.workloads(model, torch.ones(1, 1, 4, 8))
-    assert counts(listing) == {DENSE: 1} and ["fused" in each for each in reasons(listing).values()] == [True]
+        listing, in_8_bits = (
+            amos.workloads(model, torch.ones(1, 1, 4, 8), dtype=each) for each in (None, "int8")
+        )
+    assert counts(listing) == {DENSE: 1, "attention:b=1,h=1,q=4,kv=4,d=8": 1}
+    assert counts(in_8_bits) == {DENSE: 1} and ["fused" in each for each in reasons(in_8_bits).values()] == [
+        True
+    ]
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])
