@@ -16,7 +16,7 @@ from ._spelling import spell
 aten = torch.ops.aten
 SAME_AXES, HEADS_INSIDE = (0, 1, 2, 3), (0, 2, 1, 3)
 _MOST_HEAD_SIZE = 256
-_SAME_SCALE = 1e-3  # A model may have rounded its scale to 16 bits.
+_SAME_SCALE = 1e-6  # The softmax magnifies any more by the size of its scores.
 _SCALINGS = (aten.mul.Tensor, aten.mul.Scalar, aten.div.Tensor, aten.div.Scalar)
 
 
@@ -47,6 +47,16 @@ class AttentionMatch(LayerMatch):
     @property
     def type_name(self) -> str:
         return str(value_of(self.heads[0]).dtype).removeprefix("torch.")
+
+    @property
+    def is_written_out(self) -> bool:
+        return self.nodes[0].target is aten.bmm.default
+
+    @property
+    def is_widened(self) -> bool:
+        """Whether the graph computes a product in a wider type than the heads have."""
+        products = (node for node in self.nodes if node.target is aten.bmm.default)
+        return any(value_of(node).dtype != value_of(self.heads[0]).dtype for node in products)
 
     @property
     def mask_axes(self) -> str:

@@ -2,13 +2,12 @@
 
 import copy
 import time
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..core import AmosError, install_hint, one_line
-from ..importers import AttentionMatch
 
 try:
     import torch
@@ -19,11 +18,22 @@ from torch._guards import TracingContext
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from ..hw_abstraction import ALIGNMENT_BYTES
-from ..importers import Layer, LayerMatch, Network, Unsupported, find_matches, operator_name, value_of
+from ..importers import (
+    AttentionMatch,
+    GatedMatch,
+    Layer,
+    LayerMatch,
+    Network,
+    Unsupported,
+    find_matches,
+    operator_name,
+    value_of,
+)
 from ..runtime import Kernel
 from ..workers import usable_cores
 from ._chain_call import ChainCall
-from ._chains import chained, dependent_kernels
+from ._chain_race import Part, require_a_clear_win
+from ._dependent import chained, dependent_kernels
 from ._frozen import hoist_constants, is_constant, mark_weights
 from ._kernel_call import KernelCall, has_symbolic_sizes
 from ._numerics import allows_tf32, operand_type, spreading_note, spreads_infinities, zero_filling_knobs
@@ -33,9 +43,11 @@ from ._race import require_a_sum, require_a_win
 from ._rewrite import hint, rewrite
 from ._supply import KernelRequest, SuppliedKernel, supply, time_limit
 
-# Where chains are to be timed, the searches get this share of the option `time`, and the chains end at this multiple.
-_SEARCH_SHARE, _CHAINS_END_FACTOR = 0.9, 1.15
-_SECOND_ROUND_SHARE = 0.2
+# Where dependent launches are to be timed, the searches get this share of `time`, and that ends at this multiple.
+_SEARCH_SHARE, _TIMING_END_FACTOR = 0.9, 1.15
+
+_Wanted = list[tuple[LayerMatch, KernelRequest]]
+_Supplied = dict[KernelRequest, SuppliedKernel | AmosError]
 
 
 class _Layers(NamedTuple):
@@ -92,9 +104,6 @@ def _forward(
 ) -> Callable[..., Any]:
     started = time.perf_counter()
     module, network = torch.fx.GraphModule(traced, copy.deepcopy(traced.graph)), Network()
-    if options.frozen:
-        found = find_matches(module.graph, Network(), partial(_can_fuse, options=options))
-        merge_projections(module.graph, {node for match in found if match.is_chain for node in match.nodes})
     layers = _put_in_our_layers(module, network, options)
     constants = hoist_constants(module) if options.frozen else None
     seconds, forward, rest = time.perf_counter() - started, module.forward, "eager"
@@ -112,54 +121,28 @@ def _forward(
     return (lambda *arguments: forward(*arguments, *constants(arguments))) if constants else forward
 
 
-def _can_fuse(chain: LayerMatch, options: BackendOptions) -> bool:
-    """Attention over a growing cache would need a new kernel for each token."""
-    tensor = value_of(chain.operands[0])
-    has_a_card = tensor.is_cuda or (tensor.is_cpu and options.emulate is not None)
-    may_grow = isinstance(chain, AttentionMatch) and has_symbolic_sizes(chain)
-    return has_a_card and chain.type_name in ("float16", "bfloat16") and not may_grow
+def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -> _Layers:
+    graph, timing_limit = module.graph, time_limit(options, time.perf_counter(), _TIMING_END_FACTOR)
+    winners, supplied = _try_chains(graph, network, options)
 
+    def has_won(chain: LayerMatch) -> bool:
+        return chain.nodes[0].name in winners and winners[chain.nodes[0].name] == _request(chain, options)
 
-def _choose_layers(
-    graph: Any, network: Network, options: BackendOptions, declined: Container[Any] = ()
-) -> tuple[list[tuple[LayerMatch, KernelRequest]], dict[KernelRequest, SuppliedKernel]]:
-    """The layers that we take, and their kernels. No chain starts at a node that has been declined."""
-    wanted: list[tuple[LayerMatch, KernelRequest]] = []
-    for match in find_matches(
-        graph, network, lambda each: each.nodes[0] not in declined and _can_fuse(each, options)
-    ):
-        try:
-            wanted.append((match, _request(match, options)))
-        except Unsupported as reason:
-            _leave(match, network, str(reason))
-    chain = chained(graph, wanted) if options.dependent_launch else []
-    has_chains = any(each.device.startswith("cuda") for each in chain)
-    search_seconds = _SEARCH_SHARE * options.time if options.time and has_chains else options.time
+    if options.frozen:
+        gated = [each for each in find_matches(graph, Network(), has_won) if isinstance(each, GatedMatch)]
+        merge_projections(graph, {node for match in gated for node in match.nodes})
+    wanted = _with_requests(find_matches(graph, network, has_won), network, options)
+    rest = [each for each in wanted if each[1] not in supplied]
+    supplied |= _kernels_of(graph, rest, replace(options, trials=0) if supplied else options)
     with unset_fake_temporarily():
-        supplied = supply((request for _, request in wanted), replace(options, time=search_seconds))
-        found = {request: each for request, each in supplied.items() if isinstance(each, SuppliedKernel)}
         taken = [
             (match, each)
             for match, each in wanted
-            if _is_taken(match, each, supplied[each], network, options)
+            if match.is_chain or _is_taken(match, supplied[each], network, options)
         ]
-    kept = {match.nodes[0] for match, _ in taken}
-    lost = [match for match, _ in wanted if match.is_chain and match.nodes[0] not in kept]
-    if declined or not any(operator_name(node) in ("mm", "bmm") for match in lost for node in match.nodes):
-        return taken, found
-    # The products of a chain that has lost may still win one by one.
-    network.skipped.clear()
-    network.note(f"The layer {lost[0].name!r} and {len(lost) - 1} more were not faster as one kernel each.")
-    later = replace(options, time=options.time and options.time * _SECOND_ROUND_SHARE)
-    taken, more = _choose_layers(graph, network, later, {match.nodes[0] for match in lost})
-    return taken, more | found
-
-
-def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -> _Layers:
-    chains_limit = time_limit(options, time.perf_counter(), _CHAINS_END_FACTOR)
-    taken, found = _choose_layers(module.graph, network, options)
-    chain = chained(module.graph, taken) if options.dependent_launch else []
-    dependent = dependent_kernels(chain, found, chains_limit, options.progress)
+    found = {request: each for _, request in wanted if isinstance(each := supplied[request], SuppliedKernel)}
+    neighbours = chained(graph, taken) if options.dependent_launch else []
+    dependent = dependent_kernels(neighbours, found, timing_limit, options.progress)
     kernels = {request: each.kernel for request, each in found.items()} | dependent
 
     calls: list[tuple[LayerMatch, KernelCall]] = []
@@ -176,17 +159,86 @@ def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -
             spreading.append(match.name)
     if spreading:
         network.note(spreading_note(spreading))
-    rewrite(module.graph, calls)
+    rewrite(graph, calls)
     module.recompile()
     return _Layers(found, list(dependent), spreading)
 
 
+def _may_fuse(chain: LayerMatch, options: BackendOptions) -> bool:
+    tensor = value_of(chain.operands[0])
+    has_a_card = (tensor.is_cuda and torch.version.hip is None) or (tensor.is_cpu and options.emulate)
+    if options.chains is False or not has_a_card or chain.type_name not in ("float16", "bfloat16"):
+        return False
+    if has_symbolic_sizes(chain):
+        # No race sees the later sizes, and attention over a growing cache would need a kernel for each token.
+        return options.chains is True and isinstance(chain, GatedMatch)
+    # Where PyTorch multiplies in fp32, our weights would be rounded more than its are.
+    return options.chains is True or not isinstance(chain, AttentionMatch) or not chain.is_widened
+
+
+def _try_chains(
+    graph: Any, network: Network, options: BackendOptions
+) -> tuple[dict[str, KernelRequest], _Supplied]:
+    """The chains that beat what would run in their place, by their first nodes, and the kernels of both sides."""
+
+    def chains_in(each: Any, kind: type) -> list[LayerMatch]:
+        found = find_matches(each, Network(), partial(_may_fuse, options=options))
+        return [match for match in found if isinstance(match, kind)]
+
+    # Merging hides a gated layer, and may put the tensors of attention side by side.
+    unfused = copy.deepcopy(graph)
+    merged = merge_projections(unfused) if options.frozen else {}
+    chains = _with_requests(
+        [*chains_in(unfused, AttentionMatch), *chains_in(graph, GatedMatch)], network, options
+    )
+    if not chains:
+        return {}, {}
+    matches = find_matches(unfused, Network())
+    layers = _with_requests(matches, Network(), options)
+    supplied = _kernels_of(unfused, [*layers, *chains], options)
+    requests = {match.nodes[0]: request for match, request in layers}
+
+    def part(match: LayerMatch) -> Part:
+        own = supplied[requests[match.nodes[0]]] if match.nodes[0] in requests else None
+        is_ours = isinstance(own, SuppliedKernel) and _is_taken(match, own, Network(), options)
+        return Part(match, own.kernel if isinstance(own, SuppliedKernel) and is_ours else None)
+
+    winners = {}
+    for chain, request in chains:
+        own, names = supplied[request], {merged.get(node.name, node.name) for node in chain.nodes}
+        try:
+            if isinstance(own, AmosError):
+                raise Unsupported(own)
+            if options.only_wins and own.latency_source == "measured":
+                with unset_fake_temporarily():
+                    parts = [part(match) for match in matches if match.nodes[0].name in names]
+                    require_a_clear_win(chain, own.kernel, parts, own.stored.device.name)
+            winners[chain.nodes[0].name] = request
+        except Unsupported as reason:
+            network.note(f"{request.workload} is not fused: {reason}.")
+    return winners, supplied
+
+
+def _with_requests(matches: Sequence[LayerMatch], network: Network, options: BackendOptions) -> _Wanted:
+    wanted = []
+    for match in matches:
+        try:
+            wanted.append((match, _request(match, options)))
+        except Unsupported as reason:
+            _leave(match, network, str(reason))
+    return wanted
+
+
+def _kernels_of(graph: Any, wanted: _Wanted, options: BackendOptions) -> _Supplied:
+    neighbours = chained(graph, wanted) if options.dependent_launch else []
+    has_launches_to_time = any(each.device.startswith("cuda") for each in neighbours)
+    seconds = _SEARCH_SHARE * options.time if options.time and has_launches_to_time else options.time
+    with unset_fake_temporarily():
+        return supply((request for _, request in wanted), replace(options, time=seconds))
+
+
 def _is_taken(
-    match: LayerMatch,
-    request: KernelRequest,
-    supplied: SuppliedKernel | AmosError,
-    network: Network,
-    options: BackendOptions,
+    match: LayerMatch, supplied: SuppliedKernel | AmosError, network: Network, options: BackendOptions
 ) -> bool:
     try:
         if isinstance(supplied, AmosError):

@@ -14,7 +14,6 @@ from ..importers import (
     GatedMatch,
     LayerMatch,
     gated_workload,
-    value_of,
 )
 from ..runtime import Kernel, dense
 from ._kernel_call import KernelCall, launcher
@@ -74,10 +73,14 @@ def put_in_kernel_form(graph: Graph, match: AttentionMatch) -> None:
             add(torch.permute, *pair) for pair in zip(match.heads, head_axes(match), strict=True)
         )
     if match.mask:
-        q, k, _ = match.values
-        is_kept = tuple(name in match.mask_axes for name in "bhqk")
-        form = ((*q.shape[:3], k.shape[2]), is_kept, value_of(match.heads[0]).dtype, match.true_hides)
-        match.operands[-1] = add(additive_mask, match.mask, *form)
+        match.operands[-1] = add(additive_mask, match.mask, *mask_form(match))
+
+
+def mask_form(match: AttentionMatch) -> tuple[Any, ...]:
+    """The further arguments of `additive_mask`."""
+    q, k, _ = match.values
+    is_kept = tuple(name in match.mask_axes for name in "bhqk")
+    return (*q.shape[:3], k.shape[2]), is_kept, q.dtype, match.true_hides
 
 
 def additive_mask(

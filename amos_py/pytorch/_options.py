@@ -28,6 +28,8 @@ class BackendOptions:
     emulate: str | None = None  # CPU tensors run in the emulator of this model device
     inductor: bool | str | None = None  # it compiles the rest, by default on a GPU; text names its mode
     only_wins: bool = True  # Inductor keeps the layers that it runs faster
+    # None fuses the chains that cost no accuracy and have static sizes, True the others too, and False none.
+    chains: bool | None = None
     frozen: bool = False  # the weights no longer change
     dependent_launch: bool = True  # a kernel starts beside the one before it, where that is faster
     cpu: bool = False  # CPU tensors run in kernels for this machine's processor
@@ -48,9 +50,9 @@ def read_options(given: Mapping[str, Any]) -> BackendOptions:
     if options.time is not None and "trials" not in given:  # a time alone is a budget too
         options = replace(options, trials=DEFAULT_TRIALS)
     SearchOptions(trials=options.trials, seconds=options.time)  # this refuses a senseless budget
-    for name in ("only_wins", "frozen", "dependent_launch", "cpu", "contain_infinities"):
+    for name in ("only_wins", "frozen", "dependent_launch", "cpu", "chains", "contain_infinities"):
         value = getattr(options, name)
-        if not isinstance(value, bool | None if name == "contain_infinities" else bool):
+        if not isinstance(value, bool | None if name in ("chains", "contain_infinities") else bool):
             raise InputError(f"the option {name} is {value!r}; give True or False")
     if not isinstance(options.inductor, bool | None) and options.inductor not in INDUCTOR_MODES:
         raise InputError(

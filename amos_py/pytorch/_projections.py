@@ -17,7 +17,8 @@ aten = torch.ops.aten
 _ALIGNMENT_BYTES = 16  # Fused attention needs each row of a piece to start on a multiple of it.
 
 
-def merge_projections(graph: Graph, in_chains: Container[Node] = ()) -> None:
+def merge_projections(graph: Graph, in_chains: Container[Node] = ()) -> dict[str, str]:
+    """It gives the name of the node that each merged product has become a part of."""
     groups: dict[tuple[Any, ...], list[Node]] = defaultdict(list)
     for node in graph.nodes:
         if node.target in (aten.mm.default, aten.addmm.default) and not node.kwargs and node not in in_chains:
@@ -32,12 +33,14 @@ def merge_projections(graph: Graph, in_chains: Container[Node] = ()) -> None:
                 # Each projection flattens the input anew.
                 source = (a.args[0], str(value_of(a).shape)) if a.target in RESHAPES else a
                 groups[source, node.target].append(node)
+    merged: dict[str, str] = {}
     for products in groups.values():
         if len(products) > 1:
-            _merge(graph, products)
+            merged |= dict.fromkeys((each.name for each in products), _merge(graph, products).name)
+    return merged
 
 
-def _merge(graph: Graph, products: Sequence[Node]) -> None:
+def _merge(graph: Graph, products: Sequence[Node]) -> Node:
     first = products[0]
 
     def add(target: Any, *arguments: Any, **options: Any) -> Node:
@@ -67,6 +70,7 @@ def _merge(graph: Graph, products: Sequence[Node]) -> None:
         product.replace_all_uses_with(piece)
     for product in products:
         graph.erase_node(product)
+    return merged
 
 
 def _may_be_strided(node: Node) -> bool:

@@ -10,16 +10,16 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from ..core import TYPES
-from ..importers import RESHAPES, AttentionMatch, LayerMatch, Unsupported, operator_name, value_of
+from ..importers import RESHAPES, LayerMatch, Unsupported, operator_name, value_of
 from ..runtime import DiskCache, Kernel, cache_folder, prepared_arguments, time_us
-from ._chain_call import head_axes
 from ._rewrite import hint
 
-Call = Callable[[], object]
+Call = Callable[[], Any]
+Random = Callable[[Sequence[int], torch.dtype], torch.Tensor]
 
 _CACHE_LIMIT_BYTES = 4 << 20
 _ROUNDS, _LEAST_CALLS_IN_A_GRAPH, _MOST_SETS = 5, 10, 32
-_CLEAR_LOSS = 1.03  # So short a timing cannot tell closer contenders apart.
+CLEAR_GAP = 1.03  # So short a timing cannot tell closer contenders apart.
 # Inductor fuses no epilogue into these: it calls a library, or a window reads each element many times.
 _READ_FROM_MEMORY = ("mm", "convolution", "attention", "pool")
 
@@ -31,19 +31,23 @@ def require_a_sum(match: LayerMatch) -> None:
 
 
 def require_a_win(match: LayerMatch, kernel: Kernel, device_name: str) -> None:
-    """The times are kept, so that a later process decides at once, and finds its graph in Inductor's cache."""
-    cache, needs_a_pass = DiskCache(cache_folder() / "races", _CACHE_LIMIT_BYTES), _needs_a_pass(match)
-    strides = [each.stride() for each in match.values] if isinstance(match, AttentionMatch) else []
-    key = repr((kernel.program, device_name, torch.__version__, needs_a_pass, *strides))
-    if (stored := cache.get(key)) is None:
+    needs_a_pass = _needs_a_pass(match)
+    key = (kernel.program, device_name, torch.__version__, needs_a_pass)
+    ours_us, theirs_us = kept_times_us(key, partial(_race, match, kernel, needs_a_pass))
+    if ours_us > CLEAR_GAP * theirs_us:
+        raise Unsupported(f"the vendor's call took {theirs_us:.1f} us, and our kernel {ours_us:.1f}")
+
+
+def kept_times_us(key: tuple[Any, ...], race: Callable[[], list[float]]) -> list[float]:
+    """A later process then decides at once, and finds its graph in Inductor's cache."""
+    cache = DiskCache(cache_folder() / "races", _CACHE_LIMIT_BYTES)
+    if (stored := cache.get(repr(key))) is None:
         try:
-            stored = json.dumps(_race(match, kernel, needs_a_pass)).encode()
+            stored = json.dumps(race()).encode()
         except torch.OutOfMemoryError:
             raise Unsupported("there was no memory to time it against the vendor's call") from None
-        cache.put(key, stored)
-    ours_us, theirs_us = json.loads(stored)
-    if ours_us > _CLEAR_LOSS * theirs_us:
-        raise Unsupported(f"the vendor's call took {theirs_us:.1f} us, and our kernel {ours_us:.1f}")
+        cache.put(repr(key), stored)
+    return json.loads(stored)
 
 
 def _needs_a_pass(match: LayerMatch) -> bool:
@@ -62,19 +66,18 @@ def _is_stored(node: Node) -> bool:
 
 
 def _race(match: LayerMatch, kernel: Kernel, needs_a_pass: bool) -> list[float]:
-    device = value_of(match.operands[0]).device
-    random = partial(
-        _random, generator=torch.Generator(device)
-    )  # The user's random numbers stay as they are.
+    def contenders(random: Random) -> tuple[Call, Call]:
+        return our_call(kernel, random), their_call(match, needs_a_pass, random)
 
-    def contenders() -> tuple[Call, Call]:
-        ours = _our_call(kernel, random)
-        if isinstance(match, AttentionMatch):
-            return _attention_calls(match, ours, random)
-        return ours, _their_gated_call(match, random) if match.is_chain else _their_call(
-            match, needs_a_pass, random
-        )
+    return times_us(contenders, kernel, value_of(match.nodes[0]).device)
 
+
+def times_us(
+    make_calls: Callable[[Random], Sequence[Call]], kernel: Kernel, device: torch.device
+) -> list[float]:
+    """`make_calls` gives each contender's call, on new inputs."""
+    # The user's random numbers stay as they are.
+    contenders = partial(make_calls, partial(_random, generator=torch.Generator(device)))
     if device.type == "cpu":
         return _least_us([partial(_host_us, call) for call in contenders()])
     # A model's weights come from DRAM. So the calls go through more inputs than the cache holds.
@@ -87,7 +90,7 @@ def _race(match: LayerMatch, kernel: Kernel, needs_a_pass: bool) -> list[float]:
         return _least_us([partial(_replay_us, graph, set_count * repeats) for graph in graphs])
 
 
-def _our_call(kernel: Kernel, random: Callable[..., torch.Tensor]) -> Call:
+def our_call(kernel: Kernel, random: Random) -> Call:
     given = [
         random(each.shape, getattr(torch, TYPES[each.dtype].numpy_name)) for each in kernel.program.inputs
     ]
@@ -95,45 +98,26 @@ def _our_call(kernel: Kernel, random: Callable[..., torch.Tensor]) -> Call:
     return partial(kernel._launch_torch, torch, tuple(prepared_arguments(kernel, given)))
 
 
-def _their_call(match: LayerMatch, needs_a_pass: bool, random: Callable[..., torch.Tensor]) -> Call:
+def their_call(match: LayerMatch, needs_a_pass: bool, random: Random) -> Call:
     product = match.nodes[0]
-    arguments: list[Any] = list(map_arg(product.args, lambda node: _like(node, match, random)))
+    arguments: list[Any] = list(map_arg(product.args, lambda node: like(node, match, random)))
     if match.recipe.window:
         arguments[2] = None  # Inductor adds the bias with the other steps.
     if not needs_a_pass:
         return partial(product.target, *arguments)
     if "residual" not in match.recipe.steps:
         return lambda: product.target(*arguments).relu_()
-    residual = _like(product, match, random)
+    residual = like(product, match, random)
     return lambda: product.target(*arguments).add_(residual)
 
 
-def _their_gated_call(match: LayerMatch, random: Callable[..., torch.Tensor]) -> Call:
-    """Inductor needs one pass beside the two products."""
-    a, gate, up = (_like(node, match, random) for node in match.operands)
-    return lambda: (a @ gate.mT).mul_(a @ up.mT)
-
-
-def _attention_calls(
-    match: AttentionMatch, ours: Call, random: Callable[..., torch.Tensor]
-) -> tuple[Call, Call]:
-    """Our kernel is charged a copy of each tensor that lies otherwise than it takes them."""
-    q, k, v = heads = [_like(node, match, random) for node in match.heads]
-    to_copy = [] if match.layout == "packed" else list(map(torch.permute, heads, head_axes(match)))
-    k, mask = k.mT if match.has_turned_keys else k, None
-    if match.mask:
-        sizes = zip("bhqk", (*q.shape[:3], k.shape[2]), strict=True)
-        mask = random([size if name in match.mask_axes else 1 for name, size in sizes], q.dtype)
-    options = {"is_causal": match.is_causal, "enable_gqa": q.shape[1] > k.shape[1]}
-    theirs = partial(torch.nn.functional.scaled_dot_product_attention, q, k, v, mask, **options)
-    return lambda: ([each.contiguous() for each in to_copy], ours()), theirs
-
-
 def _random(shape: Sequence[int], dtype: torch.dtype, generator: torch.Generator) -> torch.Tensor:
+    if dtype == torch.bool:
+        return _random(shape, torch.half, generator) > 0
     return torch.randn(shape, dtype=dtype, device=generator.device, generator=generator)
 
 
-def _like(node: Node, match: LayerMatch, random: Callable[..., torch.Tensor]) -> torch.Tensor:
+def like(node: Node, match: LayerMatch, random: Random) -> torch.Tensor:
     """A convolution's tensors get their channels last, as Inductor would lay them out."""
     traced = value_of(node)
     shape, strides = ([hint(each) or 0 for each in sizes] for sizes in (traced.shape, traced.stride()))
@@ -146,7 +130,7 @@ def _like(node: Node, match: LayerMatch, random: Callable[..., torch.Tensor]) ->
 def _least_us(timers: Sequence[Callable[[], float]]) -> list[float]:
     """They take turns. Other work can only slow a run, as a first run's set-up does."""
     rounds_us = [[timer() for timer in timers] for _ in range(_ROUNDS)]
-    return [min(times_us) for times_us in zip(*rounds_us, strict=True)]
+    return [min(each) for each in zip(*rounds_us, strict=True)]
 
 
 def _host_us(call: Call) -> float:

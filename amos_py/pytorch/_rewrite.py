@@ -38,7 +38,7 @@ def rewrite(graph: Any, layers: Sequence[tuple[LayerMatch, KernelCall]]) -> None
         last.target, last.args, last.kwargs = layer, (match.result_size, *match.operands), {}
         for node in sorted(inner, reverse=True):
             graph.erase_node(node)
-        if _without_units(last, _axis_order(last)) != _without_units(last, match.axis_order):
+        if is_reordered(match):
             reordered.add(last)
     _restore_strides(graph, reordered)
     for node in reversed(graph.nodes):
@@ -48,6 +48,12 @@ def rewrite(graph: Any, layers: Sequence[tuple[LayerMatch, KernelCall]]) -> None
             # A view could fail: strides of axes of size 1, which we do not restore, steer PyTorch's layouts.
             node.target = torch.reshape
     graph.lint()
+
+
+def is_reordered(match: LayerMatch) -> bool:
+    """Whether our result lies in memory otherwise than the traced one."""
+    last = match.nodes[-1]
+    return _without_units(last, _axis_order(last)) != _without_units(last, match.axis_order)
 
 
 def hint(size: Any) -> int | None:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,10 +11,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import amos_py as amos
-from amos_py.core import AmosError
-from amos_py.importers import Network, find_matches
-from amos_py.importers._torch_export import _functional_graph
-from amos_py.pytorch import _backend, _race, _supply
+from amos_py.pytorch import _backend, _chain_race, _race, _supply
 from amos_py.tasks import SearchOptions
 
 SIZES = "b=2,h=2,q=6,kv=6,d=8"
@@ -89,7 +87,7 @@ GATED = "gated_dense:m=12,n=24,k=16"
         (fused, True, "causal=1,layout=packed", {"inductor": True, "frozen": True}),
         (fused, False, "causal=1,layout=bshd", {}),
         (written_out, False, "layout=bshd,mask=qk", {}),
-        (taken_apart, True, "layout=packed,mask=k", {}),
+        (taken_apart, True, "layout=packed,mask=k", {"chains": True}),
     ],
 )
 def test_the_back_end_runs_what_the_importer_lists(run, attend, is_packed, keys, options):
@@ -106,23 +104,43 @@ def test_another_scale_or_type_leaves_the_products_apart():
     assert chains(amos.workloads(Block(fused), x, dtype="int8")) == []
 
 
-def test_the_products_of_a_chain_that_loses_are_tried_alone(run, monkeypatch):
+def test_attention_in_fp32_is_fused_only_on_request_and_nothing_if_that_is_refused(run):
+    assert chains(run(Block(taken_apart, True))) == [GATED]
+    assert chains(run(Block(fused), chains=False)) == []
+
+
+@pytest.mark.parametrize(
+    ("attend", "frozen", "ours_us", "products"),
+    [(fused, True, 9.9, 1), (written_out, False, 9.9, 2), (fused, True, 9.0, 1)],
+)
+def test_a_chain_must_clearly_beat_what_would_run_without_it(
+    run, attend, frozen, ours_us, products, monkeypatch, tmp_path
+):
     def supply(requests, options):
         found = _supply.supply(requests, options)
-        return {each: AmosError("it lost") if "gated" in each.workload else found[each] for each in found}
+        return {request: replace(each, latency_source="measured") for request, each in found.items()}
 
+    def race(chain, kernel, parts):
+        times_us = timed_race(chain, kernel, parts)
+        assert all(time_us > 0 for time_us in times_us)
+        races.append((len(times_us), [each.kernel is not None for each in parts]))
+        return [ours_us, 10.0]
+
+    def our_call(kernel, random):
+        return lambda: torch.ones(kernel.program.output.shape)
+
+    races, timed_race = [], _chain_race._race
     monkeypatch.setattr(_backend, "supply", supply)
-    summary = run(Block(fused))
-    assert [each["workload"] for each in summary["workloads"]][-2:] == [
-        "dense:m=12,n=24,k=16,epilogue=silu",
-        "dense:m=12,n=24,k=16",
+    monkeypatch.setattr(_chain_race, "_race", race)
+    monkeypatch.setattr(_chain_race, "our_call", our_call)
+    monkeypatch.setattr(_race, "cache_folder", lambda: tmp_path)
+    summary = run(Block(attend, is_packed=True), frozen=frozen)
+    assert races == [(2, []) if attend is fused else (3, [True, True]), (2, [True] * products)]
+    if ours_us == 9.0:
+        assert chains(summary) == [f"attention:{SIZES},causal=1,layout=packed", GATED]
+        return
+    assert summary["notes"][1] == f"{GATED} is not fused: it took 9.9 us so, and 10.0 otherwise."
+    without = run(Block(attend, is_packed=True), frozen=frozen, chains=False)
+    assert [each["workload"] for each in summary["workloads"]] == [
+        each["workload"] for each in without["workloads"]
     ]
-
-
-@pytest.mark.parametrize("attend", [fused, written_out])
-def test_both_sides_of_a_race_run(attend, monkeypatch):
-    monkeypatch.setattr(_race, "_our_call", lambda kernel, random: lambda: None)
-    program = torch.export.export(Block(attend).half(), (torch.ones(2, 6, 16).half(),))
-    found = find_matches(_functional_graph(program, None)[0], Network(), lambda match: True)
-    times_us = [_race._race(match, None, False) for match in found if match.is_chain]
-    assert len(times_us) == 2 and all(time_us > 0 for pair in times_us for time_us in pair)

@@ -1,8 +1,8 @@
 """Whole spaces: their file, their surrogate, and recording one."""
 
+import copy
 import json
 import lzma
-import copy
 import math
 import random
 import statistics
