@@ -54,6 +54,7 @@ from ._expression import children as children
 from ._expression import depth as depth
 from ._expression import describe as describe
 from ._expression import loads as loads
+from ._expression import replaced as replaced
 from ._expression import rewrite as rewrite
 from ._expression import substitute as substitute
 from ._expression import variables as variables

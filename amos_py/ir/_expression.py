@@ -103,6 +103,10 @@ def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     return change(expr)
 
 
+def replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
+    return rewrite(expr, lambda node: new if node == old else node)
+
+
 def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:
     return rewrite(expr, lambda node: values.get(node.name, node) if isinstance(node, Var) else node)
 

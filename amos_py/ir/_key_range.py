@@ -33,7 +33,7 @@ from ._value_range import value_range
 
 Ranges = Mapping[str, tuple[Expr, Expr]]  # the lowest and the highest value of some loops
 
-_FINITE_MASK = -1e9  # Beside any real score, one at or below this has no weight in fp32.
+_FINITE_MASK = -1e7  # Beside any real score, one at or below this has no weight in fp32.
 _MOST_SAMPLED_ROWS = 1 << 16
 
 
@@ -78,13 +78,16 @@ def key_range(score: Expr, key: Loop, extents: Extents, is_softmax: bool) -> Key
     if not is_softmax:
         return _Analysis(key, extents, lambda value: value == 0, through_sums=False).range_of(score)
     # A row whose scores are all the same finite number weighs every key alike, so it may skip none.
-    found = _Analysis(key, extents, lambda value: value <= _FINITE_MASK).range_of(score)
+    analysis = _Analysis(key, extents, lambda value: value <= _FINITE_MASK)
+    found = analysis.range_of(score)
     widths = [
         apply("sub", end, first)
         for first in (Const(0), *found.firsts)
         for end in (Const(key.extent), *found.ends)
     ]
-    if all(not loads(width) and value_range(width, extents)[0] >= 1 for width in widths):
+    if analysis.found.is_exact and all(
+        not loads(width) and value_range(width, extents)[0] >= 1 for width in widths
+    ):
         return found
     return _Analysis(key, extents, lambda value: value == -math.inf).range_of(score)
 
@@ -134,39 +137,41 @@ class _Analysis:
     ) -> None:
         self._key, self._extents = key, extents
         self._is_mask, self._through_sums = is_mask, through_sums
-        self._found = _Bounds()
+        self.found = _Bounds()
 
     def range_of(self, score: Expr) -> KeyRange:
         inside = self._unmasked(score)
-        firsts, ends = (tuple(dict.fromkeys(each)) for each in (self._found.firsts, self._found.ends))
+        firsts, ends = (tuple(dict.fromkeys(each)) for each in (self.found.firsts, self.found.ends))
         return KeyRange(self._key, firsts, ends, inside)
 
-    def _unmasked(self, node: Expr) -> Expr:
-        """Follow the operations that hand a mask on, and take out the conditions that the bounds replace."""
+    def _unmasked(self, node: Expr, scale: float = 1.0) -> Expr:
+        """Follow the operations that hand a mask on, and take out the conditions that the bounds replace.
+
+        The score has `scale` times the node.
+        """
         match node:
-            case Apply("select", (condition, kept, Const(value) as mask)) if self._is_mask(value):
-                return self._masked(condition, kept, mask)
-            case Apply("select", (condition, Const(value) as mask, kept)) if self._is_mask(value):
-                return self._masked(self._negated(condition), kept, mask)
+            case Apply("select", (condition, kept, Const(value) as mask)) if self._is_mask(value * scale):
+                return self._masked(condition, self._unmasked(kept, scale), mask)
+            case Apply("select", (condition, Const(value) as mask, kept)) if self._is_mask(value * scale):
+                return self._masked(self._negated(condition), self._unmasked(kept, scale), mask)
             case Apply("add", args) if self._through_sums:
-                return _fold_sum([self._unmasked(arg) for arg in args])
+                return _fold_sum([self._unmasked(arg, scale) for arg in args])
             case Apply("sub", (left, right)) if self._through_sums:
-                return apply("sub", self._unmasked(left), right)
-            case Apply("mul" | "div" as op, (left, Const(factor) as right)) if factor > 0:
-                return apply(op, self._unmasked(left), right)
-            case Apply("mul", (Const(factor) as left, right)) if factor > 0:
-                return apply("mul", left, self._unmasked(right))
+                return apply("sub", self._unmasked(left, scale), right)
+            case Apply("mul", (inner, Const(factor))) | Apply("mul", (Const(factor), inner)) if factor > 0:
+                return apply("mul", self._unmasked(inner, scale * factor), factor)
+            case Apply("div", (inner, Const(divisor))) if divisor > 0:
+                return apply("div", self._unmasked(inner, scale / divisor), divisor)
             case Cast(dtype, value) if TYPES[dtype].is_float:
-                return Cast(dtype, self._unmasked(value))
+                return Cast(dtype, self._unmasked(value, scale))
         return node
 
     def _masked(self, condition: Expr, kept: Expr, mask: Expr) -> Expr:
         unsolved = []
         for part in conjuncts(condition):
             bounds = self._solve(part)
-            self._found &= bounds
+            self.found &= bounds
             unsolved += [] if bounds.is_exact else [part]
-        kept = self._unmasked(kept)
         return apply("select", _fold("and", unsolved), kept, mask) if unsolved else kept
 
     def _negated(self, condition: Expr) -> Expr:

@@ -30,14 +30,17 @@ from ..ir import (
     apply,
     conjuncts,
     loads,
+    replaced,
     rewrite,
     substitute,
     variables,
+    walk,
 )
 
 _WRITTEN = {"max": Var("WRITTEN_MAX"), "sum": Var("WRITTEN_SUM")}  # the statistics as the user defined them
 _STATISTICS = {each.name for each in _WRITTEN.values()}
 _ONE = Const(1.0)
+_NEVER_LARGEST = -1e4  # A mask so low is taken never to be the maximum of a row that has any score.
 _SAME_SCALE = 1e-6  # Two spellings of one constant may differ by so much in fp32.
 
 
@@ -51,12 +54,13 @@ def with_chain(operator: Operator) -> Operator:
     except _NoChain:
         return operator
     is_along_key = [found.key.name in variables(side) for side in found.factors]
-    # Only a softmax has a use for the online form where it cannot be fused: that defines its empty rows.
-    return (
-        found
-        if is_along_key == [False, True] and (found.chain.is_softmax or not found.obstacle)
-        else operator
-    )
+    # Only a maximum has a use for the online form where it cannot be fused: that defines its empty rows.
+    is_worth_it = has_a_maximum(operator) or not found.obstacle
+    return found if is_along_key == [False, True] and is_worth_it else operator
+
+
+def has_a_maximum(operator: Operator) -> bool:
+    return any(each.reducer == "max" for each in operator.earlier)
 
 
 def _require(condition: object) -> None:
@@ -145,6 +149,8 @@ class _ChainReader:
         _require(PRODUCT.name in variables(weights) - variables(epilogue))
         product, place = replace(first.product, epilogue=SUM), self._reads[first.result].indices
         summand = self._terms.get("sum")
+        if summand and "max" not in self._terms:
+            weights, summand = self._with_a_shift(weights, summand)
         if "max" not in self._terms:
             _require(not _STATISTICS & variables(weights) and summand in (None, weights))
             epilogue = substitute(epilogue, {_WRITTEN["sum"].name: ROW_SUM})
@@ -157,6 +163,29 @@ class _ChainReader:
         epilogue = substitute(epilogue, {_WRITTEN["max"].name: _scaled(ROW_MAX, 1 / weight.scale)})
         summand = counted.along_key if summand else TERM
         return Chain(product, place, weight.score, True, weight.along_key, summand, value, epilogue)
+
+    def _with_a_shift(self, weights: Expr, summand: Expr) -> tuple[Expr, Expr]:
+        """A softmax that is written with no maximum gets one, which keeps its weights within 16 bits."""
+        largest = _WRITTEN["max"]
+        for node in walk(summand):
+            if isinstance(node, Apply) and node.op == "exp" and PRODUCT.name in variables(node):
+                (score,) = node.args
+                shifted = apply("exp", apply("sub", score, largest))
+                new = [
+                    replaced(each, node, apply("mul", shifted, apply("exp", largest)))
+                    for each in (weights, summand)
+                ]
+                of_weights, of_summand = (_Factors().add(each) for each in new)
+                if all(
+                    [factor for factor in each.factors if PRODUCT.name in variables(factor)] == [shifted]
+                    for each in (of_weights, of_summand)
+                ):
+                    guards = [each for each in of_summand.guards if each in of_weights.guards]
+                    self._terms["max"] = (
+                        apply("select", _joined("and", guards), score, -math.inf) if guards else score
+                    )
+                    return new[0], new[1]
+        return weights, summand
 
     def _reads_earlier(self, expr: Expr) -> bool:
         return any(load.tensor in self._earlier for load in loads(expr))
@@ -209,9 +238,9 @@ class _ChainReader:
         score, guards = self._terms["max"], found.guards
         # A mask may stand around the exponential, and again inside the maximum.
         match score:
-            case Apply("select", (condition, kept, Const(mask))) if mask < 0 and set(
+            case Apply("select", (condition, kept, Const(mask))) if mask <= _NEVER_LARGEST and set(
                 conjuncts(condition)
-            ) <= {*guards}:
+            ) <= set(guards):
                 scale, rest = self._shift(exponent, kept)
                 score = apply("select", condition, _scaled(kept, scale), -math.inf)
                 guards = [guard for guard in guards if guard not in conjuncts(condition)]

@@ -29,11 +29,11 @@ from ..ir import (
     guarded,
     loads,
     operand_type,
-    rewrite,
+    replaced,
     side_types,
     variables,
 )
-from ._chain_reader import with_chain
+from ._chain_reader import has_a_maximum, with_chain
 
 if TYPE_CHECKING:
     from tvm import te
@@ -75,7 +75,7 @@ def _too_deep(what: str, most: int) -> InputError:
 
 def _read_with_chain(output: te.Tensor, dtype: str | None, inputs: Sequence[te.Tensor] | None) -> Operator:
     operator = with_chain(_read(output, dtype, inputs))
-    if not (isinstance(operator, ChainOperator) and operator.chain.is_softmax):
+    if not (isinstance(operator, ChainOperator) and has_a_maximum(operator)):
         return operator
     # The weights of a softmax lie between 0 and 1, so they take the type of the tensors, as they do in PyTorch.
     chain = operator.chain
@@ -109,7 +109,7 @@ def _read(output: te.Tensor, dtype: str | None, inputs: Sequence[te.Tensor] | No
 
     product = _product(term, reduce, source, dtype, reader)
     earlier_sums = _EarlierSums(total, reader, product.dtype)
-    epilogue = rewrite(value, lambda node: product.epilogue if node == total else node)
+    epilogue = replaced(value, total, product.epilogue)
     if isinstance(epilogue, Cast) and epilogue.dtype == element_type(output):
         epilogue = epilogue.value
     for expr in (product.a, product.b, epilogue):

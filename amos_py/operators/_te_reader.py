@@ -303,7 +303,7 @@ class TeReader:
         name = str(node.op.name).rpartition(".")[2]
         if name == "tensor_load":
             return self.load(node.args[0], [self.read(index, scope) for index in list(node.args)[1:]])
-        if name not in (*FUNCTIONS, "if_then_else", "fabs", "rsqrt", "pow"):
+        if name not in (*FUNCTIONS, "if_then_else", "fabs", "rsqrt", "exp2", "pow"):
             raise InputError(f"the function {name} is unknown here; use {', '.join(FUNCTIONS)} or rsqrt")
         args = [self.read(arg, scope) for arg in node.args]
         match name, args:
@@ -318,6 +318,10 @@ class TeReader:
                 for _ in range(int(power) - 1):
                     product = apply("mul", product, base)
                 return product
+            case "exp2", [power]:
+                return apply("exp", apply("mul", power, math.log(2)))
+            case "pow", [Const(number), power] if 0 < number < math.inf:
+                return apply("exp", apply("mul", power, math.log(number)))
             case "pow", [_, power]:
                 raise InputError(f"the power {describe(power)} is unknown here; write it with exp and log")
         return apply("abs" if name == "fabs" else name, *args)

@@ -237,8 +237,21 @@ class Errors:
 
     def of(self, node: Expr) -> Expr:
         if node not in self._known:
-            self._known[node] = self._derive(node)
+            self._known[node] = self._past_masks(node, self._derive(node))
         return self._known[node]
+
+    def _past_masks(self, node: Expr, error: Expr) -> Expr:
+        """A written infinity is exact, though its size would make a NaN of every bound that follows."""
+        if (
+            isinstance(node, Apply)
+            and node.op in ("add", "sub", "mul", "div", *_MONOTONIC)
+            and error != _EXACT
+        ):
+            for arg in node.args:
+                if any(isinstance(each, Const) and math.isinf(each.value) for each in walk(arg)):
+                    slack = apply("select", apply("eq", _abs(node), 1.0), self.approximation, 0.0)
+                    error = apply("select", apply("eq", _abs(arg), math.inf), slack, error)
+        return error
 
     def _derive(self, node: Expr) -> Expr:
         match node:

@@ -169,6 +169,8 @@ def operator_warnings(operator: Operator, program: Program) -> list[str]:
     if not has_steps:
         return warnings
     reason = "its sums fit no fused kernel"
+    if operator.dtype not in ("fp16", "bf16"):
+        reason = f"a product is in {operator.dtype}, and fused ones need their factors cast to fp16 or bf16"
     if isinstance(operator, ChainOperator):
         reason, warnings = operator.obstacle or "no fused kernel suits this card and instruction", []
     return [

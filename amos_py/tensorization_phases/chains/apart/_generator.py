@@ -9,7 +9,7 @@ from typing import Any
 
 from ....core import cached_property
 from ....hw_abstraction import Device
-from ....ir import SUM, ChainOperator, Expr, Load, Operator, Scratch, loads, rewrite, substitute, variables
+from ....ir import SUM, ChainOperator, Expr, Load, Operator, Scratch, loads, replaced, substitute, variables
 from ....space import Config, Value
 from ..._target import Target
 from ...cuda._generator import CUDAScheduleGenerator
@@ -41,7 +41,7 @@ def steps_of(operator: Operator, device: Device) -> list[Operator | RowPass]:
         if each.main_place:  # The output's own sum is there already.
             stored = Load(each.result, each.main_place)
             values = {loop.name: index for loop, index in zip(each.spatial, stored.indices, strict=True)}
-            epilogue = _replaced(whole.epilogue, substitute(each.product.epilogue, values), stored)
+            epilogue = replaced(whole.epilogue, substitute(each.product.epilogue, values), stored)
             if SUM.name not in variables(epilogue):
                 last = RowPass(whole, device, whole.output, (whole.spatial, ()), epilogue)
     return [*steps, last]
@@ -55,10 +55,6 @@ def largest_product(steps: Sequence[Operator | RowPass]) -> Operator:
 
 def _read(*exprs: Expr) -> Any:
     return tuple(dict.fromkeys(load.tensor for expr in exprs for load in loads(expr)))
-
-
-def _replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
-    return rewrite(expr, lambda node: new if node == old else node)
 
 
 def _predicted_best(generator: Target) -> Config:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ....core import TYPES
 from ....ir import (
@@ -18,6 +18,7 @@ from ....ir import (
     Var,
     loads,
     reads_safely,
+    replaced,
     rewrite,
     substitute,
     variables,
@@ -130,15 +131,10 @@ class SiblingSums:
             "the operand needs a statistic, and has no tensor to stage",
         )
 
-        def from_staged(expr: Expr) -> Expr:
-            return rewrite(expr, lambda node: STAGED if node == staged else node)
-
-        self.staged, self.operand = (
-            Source.of(staged, self.extents, self.operator.dtype),
-            from_staged(self._shared),
-        )
+        self.staged = Source.of(staged, self.extents, self.operator.dtype)
+        self.operand = replaced(self._shared, staged, STAGED)
         if isinstance(staged, Load):
-            self.before = [Statistic(each.name, from_staged(each.term), each.reducer) for each in self.before]
+            self.before = [replace(each, term=replaced(each.term, staged, STAGED)) for each in self.before]
 
     def _local(self, expr: Expr) -> Expr:
         """The expression with a variable in the place of each earlier result."""
