@@ -43,6 +43,7 @@ Contender = Callable[[torch.Tensor], Any]
 STARTED_AGAIN = ("resnet50", "bert-base")  # A second process times their start, with all caches full.
 STARTERS = ("frozen", "inductor", "default", "plain")  # Each of ours stands before its peer.
 OUR_CONTENDERS = ("frozen", "default")
+CHAINS = {"default": None, "all": True, "none": False}
 COLOURS = {"frozen": OURS, "default": "#8fb8dc", "eager": FAINT, "inductor": VENDOR, "max-autotune": ACCENT}
 
 
@@ -139,7 +140,7 @@ def compiled(model: torch.nn.Module, key: str, options: dict[str, Any] | None = 
 
 
 def our_options(name: str, folder: Path, flags: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    quiet = {"progress": False, "summary": None}
+    quiet = {"progress": False, "summary": None, "chains": CHAINS[flags.chains]}
     tuned = {"trials": flags.trials, "time": flags.seconds, "db": flags.db or folder / "tuned.db"}
     return {
         "frozen": quiet | tuned | {"frozen": True, "inductor": flags.inductor},
@@ -262,6 +263,7 @@ if __name__ == "__main__":
         metavar="CASE",
         help="the models that Inductor also tunes (default %(default)s)",
     )
+    parser.add_argument("--chains", choices=CHAINS, default="default", help="the back end's option chains")
     try:
         run_experiment("run_networks", parser.parse_args(), study, present)
     except ModuleNotFoundError as error:

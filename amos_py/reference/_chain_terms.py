@@ -28,9 +28,8 @@ from ._tolerance import NORM, Errors, expected_expression, operands, sum_bound, 
 PRODUCT_NORM = Var("PRODUCT_NORM")  # the square root of the sum of the first product's squared terms
 ROW_DOUBT = Var("ROW_DOUBT")  # the sum of `summand_doubt`
 _HARD_BOUND_MARGIN = 2.0  # Doubts add as squares, and a few errors of full size may share their sign.
-_LARGEST_SCORE_DOUBT = (
-    1.0  # Only a huge finite mask has more, and fp32 then drops the score that it is added to.
-)
+# Only a huge finite mask has more, and fp32 then drops the score that it is added to.
+_LARGEST_SCORE_DOUBT = 1.0
 
 
 @dataclass(frozen=True)

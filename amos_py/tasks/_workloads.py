@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from ..core import DEFAULT_DTYPE, InputError, printable, say
 from ..hw_abstraction import Machine
 from ..importers import Case, Network, built_in_name, case_of, read_network
-from ..ir import STEP_MARK, ChainOperator, Program
+from ..ir import STEP_MARK, ChainOperator, Program, Reduction
 from ..operators import Operator, check_workload, from_te, is_user_workload, parse_workload, user_operator
 from ..tensorization_phases import Target, list_mappings, make_target
 from ._options import FilePath, Narrowing
@@ -160,11 +160,16 @@ def operator_warnings(operator: Operator, program: Program) -> list[str]:
     stored = {each.name for each in program.scratch}
     apart = [each for each in operator.earlier if each.result.name in stored]
     has_steps = not program.is_for_cpu and any(STEP_MARK in launch.kernel for launch in program.launches)
+
+    def is_a_pass(earlier: Reduction) -> bool:
+        """It has no more terms than a tensor that it reads, as the row sum of two products' results has."""
+        return any(earlier.terms <= load.tensor.size for load in earlier.streamed_loads)
+
     warnings = [
         f"the sum {earlier.result.name!r} is a second contraction, with {2 * earlier.terms / operator.operations:.0%} "
         "of the arithmetic, and runs without Tensor Cores; tune it as an operator of its own"
         for earlier in apart
-        if earlier.is_contraction and not (has_steps and earlier.is_matrix_product)
+        if earlier.is_contraction and not (has_steps and (earlier.is_matrix_product or is_a_pass(earlier)))
     ]
     if not has_steps:
         return warnings

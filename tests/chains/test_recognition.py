@@ -85,6 +85,14 @@ def with_no_softmax(score, value):
     )
 
 
+def with_no_maximum(score, value):
+    terms = te.compute(
+        (HEADS, ROWS, KEYS), lambda h, i, j: te.if_then_else(j <= i, te.exp(score(h, i, j)), 0.0)
+    )
+    total = along_keys(te.sum, terms, "total")
+    return weighted(lambda h, i, j: wide((terms[h, i, j] / total[h, i]).astype("float16")), value)
+
+
 SLOPES = te.placeholder((HEADS,), "float32", "slopes")
 BIAS = te.placeholder((HEADS, ROWS, KEYS), "float16", "bias")
 BY_DISTANCE = te.placeholder((ROWS,), "float32", "by_distance")
@@ -103,7 +111,9 @@ VARIANTS = {
             with_no_softmax,
         )
     },
-    "alibi": lambda: written(lambda s, h, i, j: s / 4 + SLOPES[h] * wide(j - i) / 16),
+    "alibi": lambda: written(
+        lambda s, h, i, j: s / 4 + SLOPES[h] * wide(j - i) * te.power(2.0, -wide(h + 4))
+    ),
     "bias": lambda: written(lambda s, h, i, j: s * 0.25 + wide(BIAS[h, i, j])),
     "guarded_read": lambda: written(
         lambda s, h, i, j: te.if_then_else(j <= i, s / 4 + BY_DISTANCE[i - j], MASKED)
@@ -111,6 +121,10 @@ VARIANTS = {
     "added_mask": lambda: written(lambda s, h, i, j: s / 4 + te.if_then_else(j > i, MASKED, 0.0)),
     "mask_tensor": lambda: masked(lambda h, i, j: SEEN[i, j] > 0),
     "finite_mask": lambda: masked(lambda h, i, j: j <= i - 5, te.min_value("float32")),
+    "finite_mask_tensor": lambda: masked(lambda h, i, j: te.all(j <= i, SEEN[i, j] > 0), -1e9),
+    "finite_mask_made_small": lambda: written(lambda s, h, i, j: te.if_then_else(j <= i, s, -1e9) * 1e-9),
+    "capped_mask": lambda: written(lambda s, h, i, j: 5 * te.tanh(te.if_then_else(j <= i, s, MASKED) / 5)),
+    "no_maximum": lambda: written(lambda s, h, i, j: s * 4, with_no_maximum),
     "dilated": lambda: masked(lambda h, i, j: te.all(j <= i, (i - j) % 3 == 0)),
     "turned": lambda: written(turned="qkv"),
 }

@@ -35,11 +35,8 @@ if TYPE_CHECKING:
 WARP_ROWS = 16  # a warp has so many rows of each fragment
 _TILE_ALIGNMENT_BYTES = ATOM_LINES * 128
 _WARPGROUP_THREADS = 4 * WARP_THREADS
-_FEWEST_REGISTERS, _MOST_REGISTERS, _REGISTER_STEP = (
-    24,
-    240,
-    8,
-)  # These hold for a warpgroup that trades them.
+# These hold for a warpgroup that trades them.
+_FEWEST_REGISTERS, _MOST_REGISTERS, _REGISTER_STEP = 24, 240, 8
 _INSTRUCTION_REGISTERS = 32  # ptxas wants so many beside the sums of one instruction.
 _COPY_REGISTERS = 20  # the addresses of a thread that copies
 _FRAGMENT_REGISTERS = 32  # the operands of an instruction that reads no shared memory

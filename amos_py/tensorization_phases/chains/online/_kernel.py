@@ -99,9 +99,8 @@ class _OnlineKernel:
             skipped = builder.let("skipped", split * steps // plan.splits)
             own = builder.let("own", (split + 1) * steps // plan.splits - skipped)
             start, steps = start + skipped * size, maximum(own, 1)
-            if (
-                plan.may_start_early
-            ):  # A split with no step takes one before the first key, which is all zeros.
+            if plan.may_start_early:
+                # A split with no step takes one before the first key, which is all zeros.
                 start = select(own > 0, start, -size)
         return builder.let("first_key", start), builder.let("steps", steps)
 

@@ -58,9 +58,8 @@ class ChainTiling:
         self.is_scale_folded = is_bounded and loops.operator.chain.is_softmax
         if not self.is_scale_folded:
             score, self.scale = loops.key_range.inside, 1.0
-        self.rate = (
-            1.0 if self.is_scale_folded else LOG2_E
-        )  # It turns a difference of maxima into a power of two.
+        # It turns a difference of maxima into a power of two.
+        self.rate = 1.0 if self.is_scale_folded else LOG2_E
         along_keys = (self.keys, (PRODUCT, TERM), loops.extents, not loops.ends_by_data)
         self.score = Formula(with_fast_tanh(score) if loops.operator.chain.is_softmax else score, *along_keys)
         self.weight, self.summand = (
