@@ -123,7 +123,7 @@ def measure(case: Case, flags: argparse.Namespace) -> dict[str, Any]:
     # The factor keeps a gated layer's results within fp16.
     factor = 1 if case.peer_name == "FlexAttention" else shapes[0][-1] ** -0.25
     first = [draw(shape) * factor for shape in shapes]
-    row = {
+    row: dict[str, Any] = {
         "workload": result.workload,
         "peer": case.peer_name,
         "device": result.device,

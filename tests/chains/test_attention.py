@@ -42,6 +42,19 @@ def test_each_part_is_right(name):
     assert verify(some_plan(workload, device, **knobs)) is None
 
 
+@pytest.mark.parametrize(
+    ("workload", "knobs"),
+    [
+        ("attention:b=1,h=1,q=1,kv=48,d=16", {"store": "tma"}),
+        ("gated_dense:m=1,n=32,k=32", {"store": "tma"}),
+        (CAUSAL, {"intrinsic": AWAITED, "hold_queries": 1, "overlap": 0}),
+    ],
+)
+def test_schedules_that_go_wrong_on_a_card_are_left_out(workload, knobs):
+    with pytest.raises(InputError, match="no schedule is left"):
+        some_plan(workload, H100, **knobs)
+
+
 def test_bf16_is_fused_too():
     plan = some_plan(CAUSAL, dtype="bf16")
     assert len(plan.lower().kernels) == 1 and verify(plan) is None

@@ -75,6 +75,7 @@ class FusedPlan(ABC):
     def _plan_store(self) -> None:
         if self.schedule.store == "tma":
             require(self.output.tensor.bits == 8 * ELEMENT_BYTES, "only outputs of 16 bits are staged")
+            require(self.rows.loops, "a single row has no coordinate that keeps the padding out")
             width = panel_width(self.columns.size)
             require(width == self.columns.size or self.columns.tiles == 1, "a tile's columns fill no panels")
             self.staging = SharedTile(

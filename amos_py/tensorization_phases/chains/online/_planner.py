@@ -71,6 +71,12 @@ class OnlinePlanner(FusedPlanner):
             lambda name, on: self.is_awaited[name] or not on,
         )
         self._needs(space, "only a producer warp lets steps overlap", "overlap", "producers")
+        # Where the two products never run together, ptxas 13.0 can give the weights the queries' registers.
+        space.rule(
+            "an awaited instruction holds its queries only where steps overlap",
+            ("intrinsic", "overlap", "hold_queries"),
+            lambda name, overlap, holds: bool(overlap) or not (holds and self.is_awaited[name]),
+        )
         self._needs(space, "units take turns only where steps overlap", "turns", "overlap")
         space.table("one unit takes no turns", "units", "turns", lambda units, on: units > 1 or not on)
         space.table(
