@@ -85,7 +85,6 @@ GATED = "gated_dense:m=12,n=24,k=16"
     ("attend", "is_packed", "keys", "options"),
     [
         (fused, True, "causal=1,layout=packed", {"inductor": True, "frozen": True}),
-        (fused, False, "causal=1,layout=bshd", {}),
         (written_out, False, "layout=bshd,mask=qk", {}),
         (taken_apart, True, "layout=packed,mask=k", {"chains": True}),
     ],

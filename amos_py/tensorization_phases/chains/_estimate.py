@@ -97,6 +97,7 @@ class FusedCosts:
     special_instruction: float = 8
     instruction: float = 1.2
     product_latency: float = 130
+    product_gap: float = 60  # The Tensor Cores idle between products. This one follows timings on an H200.
     step: float = 90
     block_barrier: float = 80
     async_vector: float = 8
@@ -141,7 +142,7 @@ def _step_cycles(d: Demand, c: FusedCosts) -> float:
     return slowest(
         sharpness,
         alone,
-        warps * tensor,
+        warps * (tensor + d.instructions * c.product_gap),
         warps * between,
         slowest(16, shared, l2, d.resident * landing, waiting),
     )
