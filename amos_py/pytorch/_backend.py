@@ -186,7 +186,7 @@ def _try_chains(
         return [match for match in found if isinstance(match, kind)]
 
     # Merging hides a gated layer, and may put the tensors of attention side by side.
-    unfused = copy.deepcopy(graph)
+    unfused = torch.fx.GraphModule(graph.owning_module, copy.deepcopy(graph)).graph
     merged = merge_projections(unfused) if options.frozen else {}
     chains = _with_requests(
         [*chains_in(unfused, AttentionMatch), *chains_in(graph, GatedMatch)], network, options

@@ -140,12 +140,12 @@ def test_frozen_weights_are_joined_folded_and_laid_out_once_for_each_model(compi
         *(Transformer().to(dtype).eval() for _ in range(2)),
         torch.randn(2, 8, 3, 3).to(dtype),
     )
+    place = place | {"chains": False}  # A fused gated layer reads its weights where they lie.
     ours = compiled(first, frozen=True, **place)
     assert_as_eager(ours, first, x)
     assert_as_eager(compiled(second, frozen=True, **place), second, x)
     (summary,) = compiled.summaries
-    gates = "gated_dense:m=8,n=16,k=16" if "emulate" in place else "dense:m=8,n=32,k=16"
-    assert products(summary) == {"dense:m=8,n=48,k=16,epilogue=bias": 1, gates: 1}
+    assert products(summary) == {"dense:m=8,n=48,k=16,epilogue=bias": 1, "dense:m=8,n=32,k=16": 1}
 
     before = ours(x)
     for tensor in (first.stem.weight, first.statistics.running_mean, first.k.weight, first.up.weight):
