@@ -115,3 +115,26 @@ def test_the_race_with_the_vendor_takes_or_leaves_each_layer(torch, compiled):
     assert summary["rest"] == "inductor", summary["notes"]
     lost = [each for each in summary["skipped"] if "the vendor's call took" in each["reason"]]
     assert sum(each["count"] for each in (*summary["workloads"], *lost)) == 3
+
+
+@pytest.mark.parametrize("only_wins", [False, True])
+def test_each_chain_is_fused_between_inductors_kernels_or_has_lost_its_race(torch, compiled, only_wins):
+    functional = torch.nn.functional
+
+    def model(x, w, gate, up, seen):
+        q, k, v = (
+            each.unflatten(-1, (4, 64)).transpose(1, 2) for each in functional.linear(x, w).chunk(3, -1)
+        )
+        y = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        y = functional.scaled_dot_product_attention(y, k.tanh(), v, seen).transpose(1, 2).flatten(2)
+        return functional.silu(functional.linear(y, gate)) * functional.linear(y, up)
+
+    x, seen = torch.randn(2, 200, 256).half().cuda(), torch.randn(2, 1, 1, 200).cuda() > -1
+    weights = [torch.randn(rows, 256).half().cuda() / 16 for rows in (768, 512, 512)]
+    ours, summaries = compiled(model, only_wins=only_wins)
+    assert_close(ours(x, *weights, seen), model(x, *weights, seen))
+    (summary,) = summaries
+    assert summary["rest"] == "inductor", summary["notes"]
+    fused = [each for each in summary["workloads"] if not each["workload"].startswith("dense")]
+    lost = [each for each in summary["notes"] if "is not fused: it took" in each]
+    assert len(fused) + len(lost) == 3 and (only_wins or not lost)
