@@ -43,7 +43,7 @@ Contender = Callable[[torch.Tensor], Any]
 STARTED_AGAIN = ("resnet50", "bert-base")  # A second process times their start, with all caches full.
 STARTERS = ("frozen", "inductor", "default", "plain")  # Each of ours stands before its peer.
 OUR_CONTENDERS = ("frozen", "default")
-CHAINS = {"default": None, "all": True, "none": False}
+CHAINS = {"none": False, "exact": True, "all": "all"}
 COLOURS = {"frozen": OURS, "default": "#8fb8dc", "eager": FAINT, "inductor": VENDOR, "max-autotune": ACCENT}
 
 
@@ -263,7 +263,7 @@ if __name__ == "__main__":
         metavar="CASE",
         help="the models that Inductor also tunes (default %(default)s)",
     )
-    parser.add_argument("--chains", choices=CHAINS, default="default", help="the back end's option chains")
+    parser.add_argument("--chains", choices=CHAINS, default="none", help="which chains the back end may fuse")
     try:
         run_experiment("run_networks", parser.parse_args(), study, present)
     except ModuleNotFoundError as error:

@@ -167,19 +167,21 @@ def _put_in_our_layers(module: Any, network: Network, options: BackendOptions) -
 def _may_fuse(chain: LayerMatch, options: BackendOptions) -> bool:
     tensor = value_of(chain.operands[0])
     has_a_card = (tensor.is_cuda and torch.version.hip is None) or (tensor.is_cpu and options.emulate)
-    if options.chains is False or not has_a_card or chain.type_name not in ("float16", "bfloat16"):
+    if not options.chains or not has_a_card or chain.type_name not in ("float16", "bfloat16"):
         return False
     if has_symbolic_sizes(chain):
         # No race sees the later sizes, and attention over a growing cache would need a kernel for each token.
-        return options.chains is True and isinstance(chain, GatedMatch)
+        return options.chains == "all" and isinstance(chain, GatedMatch)
     # Where PyTorch multiplies in fp32, our weights would be rounded more than its are.
-    return options.chains is True or not isinstance(chain, AttentionMatch) or not chain.is_widened
+    return options.chains == "all" or not isinstance(chain, AttentionMatch) or not chain.is_widened
 
 
 def _try_chains(
     graph: Any, network: Network, options: BackendOptions
 ) -> tuple[dict[str, KernelRequest], _Supplied]:
     """The chains that beat what would run in their place, by their first nodes, and the kernels of both sides."""
+    if not options.chains:
+        return {}, {}
 
     def chains_in(each: Any, kind: type) -> list[LayerMatch]:
         found = find_matches(each, Network(), partial(_may_fuse, options=options))

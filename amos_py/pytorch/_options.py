@@ -28,8 +28,9 @@ class BackendOptions:
     emulate: str | None = None  # CPU tensors run in the emulator of this model device
     inductor: bool | str | None = None  # it compiles the rest, by default on a GPU; text names its mode
     only_wins: bool = True  # Inductor keeps the layers that it runs faster
-    # None fuses the chains that cost no accuracy and have static sizes, True the others too, and False none.
-    chains: bool | None = None
+    chains: bool | str = (
+        False  # True fuses those that cost no accuracy and have static sizes, and "all" the rest too
+    )
     frozen: bool = False  # the weights no longer change
     dependent_launch: bool = True  # a kernel starts beside the one before it, where that is faster
     cpu: bool = False  # CPU tensors run in kernels for this machine's processor
@@ -50,10 +51,12 @@ def read_options(given: Mapping[str, Any]) -> BackendOptions:
     if options.time is not None and "trials" not in given:  # a time alone is a budget too
         options = replace(options, trials=DEFAULT_TRIALS)
     SearchOptions(trials=options.trials, seconds=options.time)  # this refuses a senseless budget
-    for name in ("only_wins", "frozen", "dependent_launch", "cpu", "chains", "contain_infinities"):
+    for name in ("only_wins", "frozen", "dependent_launch", "cpu", "contain_infinities"):
         value = getattr(options, name)
-        if not isinstance(value, bool | None if name in ("chains", "contain_infinities") else bool):
+        if not isinstance(value, bool | None if name == "contain_infinities" else bool):
             raise InputError(f"the option {name} is {value!r}; give True or False")
+    if not isinstance(options.chains, bool) and options.chains != "all":
+        raise InputError(f"the option chains is {options.chains!r}; give True, False or 'all'")
     if not isinstance(options.inductor, bool | None) and options.inductor not in INDUCTOR_MODES:
         raise InputError(
             f"the option inductor is {options.inductor!r}; give True, False or one of {', '.join(INDUCTOR_MODES)}"

@@ -103,7 +103,7 @@ def stored_plan(operator: Operator, device: Machine, key: RunKey, winner: Winner
             "a replay builds no kernel; tune on a GPU or a model device, with --fix for this schedule"
         )
     try:
-        generator = build_generator(operator, device, Narrowing(**key.narrowing))
+        generator = build_generator(operator, device, Narrowing(**key.narrowing)).as_of(key.generator_version)
     except (InputError, TypeError):
         return None  # it named an instruction that is no longer registered, or a flag of a later version
     config = generator.stored_config(winner.schedule, key.generator_version)

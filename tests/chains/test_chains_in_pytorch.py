@@ -64,11 +64,11 @@ def run(tmp_path, monkeypatch):
     )
 
     @torch.no_grad()
-    def compile_and_run(model, **options):
+    def compile_and_run(model, chains=True, **options):
         torch._dynamo.reset()
         model, x, summaries = model.half().eval(), torch.randn(2, 6, 16).half(), []
         options |= {"emulate": "model:a100", "db": tmp_path / "records.db", "summary": summaries.append}
-        got = torch.compile(model, backend=amos.torch_backend, options=options)(x)
+        got = torch.compile(model, backend=amos.torch_backend, options=options | {"chains": chains})(x)
         exact = copy.deepcopy(model).double()(x.double())
         assert (got - exact).norm() <= 4 * (model(x) - exact).norm()
         (summary,) = summaries
@@ -86,7 +86,7 @@ GATED = "gated_dense:m=12,n=24,k=16"
     [
         (fused, True, "causal=1,layout=packed", {"inductor": True, "frozen": True}),
         (written_out, False, "layout=bshd,mask=qk", {}),
-        (taken_apart, True, "layout=packed,mask=k", {"chains": True}),
+        (taken_apart, True, "layout=packed,mask=k", {"chains": "all"}),
     ],
 )
 def test_the_back_end_runs_what_the_importer_lists(run, attend, is_packed, keys, options):

@@ -1,12 +1,16 @@
 """An operator with two matrix products: the kernels of one product run the other without Tensor Cores."""
 
+import shutil
+
+import numpy as np
 import pytest
+from manual_pages import ROOT
 from tvm import te
 
 import amos_py as amos
 from amos_py.hw_abstraction._devices import MODELS
 from amos_py.operators import from_te, parse_workload
-from amos_py.tensorization_phases import CUDAScheduleGenerator
+from amos_py.tensorization_phases import CUDAScheduleGenerator, make_target
 from amos_py.tensorization_phases.cuda._demand import demand_of
 
 H100 = MODELS["h100"]
@@ -71,3 +75,21 @@ def test_the_user_is_warned(tmp_path, capsys):
 
 def test_a_row_statistic_is_no_contraction():
     assert parse_workload("variance:m=64,k=96").operations == 2 * 64 * 96
+
+
+@pytest.mark.parametrize("write", [gated, chained])
+def test_a_released_run_is_emulated_and_goes_on(write, tmp_path):
+    db = shutil.copy(ROOT / "tests/records/released/records-1-two-products.db", tmp_path)
+    request = {"device": "model:h100", "db": db}
+    kernel = amos.load(write(32), **request)
+    inputs = [np.full(each.shape, 0.25, np.float16) for each in kernel.operator.inputs]
+    due = 16 if write is chained else 4 / (1 + np.exp(-2))
+    np.testing.assert_allclose(kernel.emulate(*inputs), due, rtol=1e-3)
+    assert amos.tune(write(32), trials=3, strategy="random", progress=False, **request).new_trials == 1
+
+
+def test_a_knob_of_one_products_kernels_still_finds_them():
+    def knobs(**fixed):
+        return {knob.name for knob in make_target(from_te(gated(32)), H100, fixed=fixed).space.knobs}
+
+    assert "split_k" not in knobs() and "split_k" in knobs(split_k=[1])

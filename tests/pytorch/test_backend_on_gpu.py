@@ -131,7 +131,7 @@ def test_each_chain_is_fused_between_inductors_kernels_or_has_lost_its_race(torc
 
     x, seen = torch.randn(2, 200, 256).half().cuda(), torch.randn(2, 1, 1, 200).cuda() > -1
     weights = [torch.randn(rows, 256).half().cuda() / 16 for rows in (768, 512, 512)]
-    ours, summaries = compiled(model, only_wins=only_wins)
+    ours, summaries = compiled(model, only_wins=only_wins, chains=True)
     assert_close(ours(x, *weights, seen), model(x, *weights, seen))
     (summary,) = summaries
     assert summary["rest"] == "inductor", summary["notes"]

@@ -140,7 +140,6 @@ def test_frozen_weights_are_joined_folded_and_laid_out_once_for_each_model(compi
         *(Transformer().to(dtype).eval() for _ in range(2)),
         torch.randn(2, 8, 3, 3).to(dtype),
     )
-    place = place | {"chains": False}  # A fused gated layer reads its weights where they lie.
     ours = compiled(first, frozen=True, **place)
     assert_as_eager(ours, first, x)
     assert_as_eager(compiled(second, frozen=True, **place), second, x)

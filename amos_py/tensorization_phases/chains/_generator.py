@@ -17,6 +17,7 @@ from ..mapping._match import match
 from ._estimate import fused_latency_us
 from ._fused_plan import FusedPlan
 from ._fused_planner import FusedPlanner, fusing_intrinsics
+from ._target import ChainTarget
 from .online._planner import OnlinePlanner
 from .siblings._planner import SiblingPlanner
 from .siblings._sums import sibling_sums
@@ -46,7 +47,7 @@ def _require_a_point(operator: Operator, space: Space) -> None:
         raise InputError(f"no schedule is left for {operator.name}, mostly because {reason}; fix fewer knobs")
 
 
-class FusedGenerator(Target):
+class FusedGenerator(ChainTarget):
     feature_names = ("predicted_us", *DEMAND_NAMES)
 
     def __init__(
@@ -93,7 +94,7 @@ class FusedGenerator(Target):
         return demand, fused_latency_us(demand)
 
 
-class PassOrFusedGenerator(Target):
+class PassOrFusedGenerator(ChainTarget):
     """Row statistics before one product. A pass takes them once, and a fused kernel once for each tile of columns."""
 
     feature_names = FusedGenerator.feature_names
@@ -125,12 +126,6 @@ class PassOrFusedGenerator(Target):
     def features(self, config: Config) -> list[float]:
         owner, own = self._owner(config)
         return owner.features(own)
-
-    def stored_config(self, schedule: Mapping[str, Value], version: int) -> Config | None:
-        if _SELECTOR in schedule:
-            return self.space.config(schedule)
-        own = self._in_a_pass.stored_config(schedule, version)
-        return own and self.space.config({_SELECTOR: _IN_A_PASS, **self._in_a_pass.space.schedule(own)})
 
     def forget(self) -> None:
         for owner in self._owners.values():

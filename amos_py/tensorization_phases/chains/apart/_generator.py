@@ -13,6 +13,7 @@ from ....ir import SUM, ChainOperator, Expr, Load, Operator, Scratch, loads, rep
 from ....space import Config, Value
 from ..._target import Target
 from ...cuda._generator import CUDAScheduleGenerator
+from .._target import ChainTarget
 from ._passes import RowPass
 from ._plan import ApartPlan
 
@@ -70,7 +71,7 @@ def _predicted_best(generator: Target) -> Config:
     return min(points, key=generator.predict_us)
 
 
-class ApartGenerator(Target):
+class ApartGenerator(ChainTarget):
     feature_names = CUDAScheduleGenerator.feature_names
 
     def __init__(self, operator: Operator, device: Device, *narrowing: Any) -> None:
