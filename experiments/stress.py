@@ -5,13 +5,12 @@ import json
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
 
 from _random_quantised import draw_quantised_case
-from _random_workloads import GPU_DTYPES, LARGE_STYLES, SMALL_STYLES, Case, draw_case
+from _random_workloads import CHAINS, GPU_DTYPES, LARGE_STYLES, OPERATORS, SMALL_STYLES, Case, draw_case
 
 import amos_py as amos
 from amos_py.core._files import write_whole
@@ -23,8 +22,7 @@ from amos_py.workers._pool import pool_for
 
 Summary = dict[str, Any]  # as `amos.check` gives it
 
-# On a GPU, one in so many workloads is quantised. It shares no factor with the number of the operators' turns.
-_QUANTISED_PERIOD = 7
+_QUANTISED_PERIOD = 7  # On a GPU, one in so many workloads is quantised.
 
 
 def check_case(case: Case, flags: argparse.Namespace) -> Summary:
@@ -108,15 +106,23 @@ def _types_of_processor() -> list[str]:
     return sorted({dag.dtype for dag in x86_dags() if not find_processor().lacks(dag.flags)})
 
 
-def _quantised_in_turn(number: int, styles: Sequence[str], flags: argparse.Namespace) -> Case | None:
-    turn, place = divmod(number + 1, 1 if flags.quantised else _QUANTISED_PERIOD)
-    return None if place or flags.device == "cpu" else draw_quantised_case(turn - 1, styles, flags.seed)
+def _draw(number: int, flags: argparse.Namespace) -> Case:
+    """Quantised workloads come between the others, which keep all their turns."""
+    styles = SMALL_STYLES if flags.small else (*SMALL_STYLES, *LARGE_STYLES)
+    if flags.device == "cpu":
+        return draw_case(
+            number, styles, flags.seed, _types_of_processor(), CHAINS if flags.chains else OPERATORS
+        )
+    if flags.chains:
+        return draw_case(number, styles, flags.seed, GPU_DTYPES, CHAINS)
+    quantised_count, place = divmod(number + 1, 1 if flags.quantised else _QUANTISED_PERIOD)
+    if place == 0:
+        return draw_quantised_case(quantised_count - 1, styles, flags.seed)
+    return draw_case(number - quantised_count, styles, flags.seed, GPU_DTYPES, (*OPERATORS, *CHAINS))
 
 
 def stress(flags: argparse.Namespace) -> Tally:
     """Each shard checks one workload at a time, with a GPU worker and compile workers of its own."""
-    styles = SMALL_STYLES if flags.small else (*SMALL_STYLES, *LARGE_STYLES)
-    dtypes = _types_of_processor() if flags.device == "cpu" else GPU_DTYPES
     tally, shards = Tally(flags), pool_for(flags.shards)
     running: dict[Future[Summary], Case] = {}
     number = flags.first
@@ -129,8 +135,7 @@ def stress(flags: argparse.Namespace) -> Tally:
     try:
         while running or wants_more():
             while len(running) < flags.shards and wants_more():
-                case = draw_case(number, styles, flags.seed, dtypes)
-                case = _quantised_in_turn(number, styles, flags) or case
+                case = _draw(number, flags)
                 running[shards.submit(check_case, case, flags)] = case
                 number += 1
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -151,6 +156,7 @@ def main() -> None:
     add("--seed", type=int, default=0)
     add("--first", type=int, default=0, help="the number of the first workload, to go on from an earlier run")
     add("--small", action="store_true", help="only workloads that the emulator runs whole")
+    add("--chains", action="store_true", help="only attention and gated layers, which need a GPU or a model")
     add("--time", type=float, default=float("inf"), help="start no workload after so many seconds")
     add("--quantised", action="store_true", help="only quantised workloads, which need a GPU or a model")
     add("--device", default="auto", help="auto, cuda:N, cpu, or a model such as model:h100")

@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ..ir import joined_type
 from ..operators import SCALE_BLOCK
-from ._aten import Form, LayerMatch, Recipe, value_of
+from ._matches import Form, LayerMatch, Recipe, are_equal, value_of
 from ._network import Unsupported
 from ._spelling import spell
 
@@ -65,16 +64,11 @@ def _scaling(a: Any, w: Any, of_a: Any, of_w: Any) -> str:
     """One scale for a whole matrix stands for that of each row."""
     (m, k), n = a.shape, w.shape[1]
     blocks_k, blocks_n = ((size + SCALE_BLOCK - 1) // SCALE_BLOCK for size in (k, n))
-
-    def has_shape(scales: Any, *shape: Any) -> bool:
-        pairs = zip(scales.shape, shape, strict=False)
-        return scales.dim() == len(shape) and all(statically_known_true(own == due) for own, due in pairs)
-
     if of_a.dtype == of_w.dtype == torch.float32:
-        are_single = all(statically_known_true(math.prod(each.shape) == 1) for each in (of_a, of_w))
-        if are_single or (has_shape(of_a, m, 1) and has_shape(of_w, 1, n)):
+        are_single = all(are_equal([math.prod(each.shape)], [1]) for each in (of_a, of_w))
+        if are_single or (are_equal(of_a.shape, (m, 1)) and are_equal(of_w.shape, (1, n))):
             return "row"
-        if has_shape(of_a, m, blocks_k) and has_shape(of_w, blocks_k, blocks_n):
+        if are_equal(of_a.shape, (m, blocks_k)) and are_equal(of_w.shape, (blocks_k, blocks_n)):
             return "block"
     raise Unsupported(
         "its scales are not float32 for whole matrices, for rows, or for 1x128 and 128x128 blocks"

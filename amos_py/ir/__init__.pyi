@@ -22,6 +22,13 @@ from ._builder import Handle as Handle
 from ._builder import KernelBuilder as KernelBuilder
 from ._builder import Lowered as Lowered
 from ._builder import Registers as Registers
+from ._chain import LOWEST_SCORE as LOWEST_SCORE
+from ._chain import PRODUCT as PRODUCT
+from ._chain import ROW_MAX as ROW_MAX
+from ._chain import ROW_SUM as ROW_SUM
+from ._chain import TERM as TERM
+from ._chain import Chain as Chain
+from ._chain import ChainOperator as ChainOperator
 from ._conditions import ZERO as ZERO
 from ._conditions import conjuncts as conjuncts
 from ._conditions import exact_division as exact_division
@@ -49,6 +56,7 @@ from ._expression import children as children
 from ._expression import depth as depth
 from ._expression import describe as describe
 from ._expression import loads as loads
+from ._expression import replaced as replaced
 from ._expression import rewrite as rewrite
 from ._expression import substitute as substitute
 from ._expression import variables as variables
@@ -57,12 +65,15 @@ from ._fingerprint import fingerprint as fingerprint
 from ._host_builder import HostBuilder as HostBuilder
 from ._host_builder import HostFunction as HostFunction
 from ._host_builder import HostLowered as HostLowered
+from ._key_range import key_range as key_range
+from ._key_range import reads_safely as reads_safely
 from ._operator import SUM as SUM
 from ._operator import Loop as Loop
 from ._operator import Operator as Operator
 from ._operator import Reduction as Reduction
 from ._operator import WorkloadSpec as WorkloadSpec
 from ._program import REORDERED as REORDERED
+from ._program import STEP_MARK as STEP_MARK
 from ._program import X86_ARCH as X86_ARCH
 from ._program import Launch as Launch
 from ._program import Program as Program

@@ -7,6 +7,7 @@ from ..core import Tensor
 
 X86_ARCH = "x86-64"  # The flags that a program needs follow it, each after a plus sign.
 REORDERED = "reordered_"  # A scratch buffer whose name starts so has one layout under every schedule.
+STEP_MARK = "_of_step_"  # The kernels of a chain that is not fused have this in their names.
 
 
 @dataclass(frozen=True)

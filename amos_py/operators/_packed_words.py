@@ -4,21 +4,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..core import Tensor
-from ..ir import Apply, Cast, Const, Expr, Load, Operator, children, value_range
+from ..ir import Apply, Cast, Const, Expr, Load, Operator, children, loads, value_range
 
 _FIELD_VALUES = 256
 
 
 def inputs_with_fields_marked(operator: Operator) -> tuple[Tensor, ...]:
     """Random int32 numbers are small, and would hide a kernel that mixes up a word's upper fields."""
-    exprs = (operator.a, operator.b, *operator.scales, operator.epilogue)
-    numbers = {
-        each for expr in (*exprs, *(each.term for each in operator.earlier)) for each in _numbers(expr)
-    }
-    return tuple(
-        replace(tensor, holds_fields=True) if tensor.dtype == "int32" and tensor not in numbers else tensor
-        for tensor in operator.inputs
+    exprs = (
+        operator.a,
+        operator.b,
+        *operator.scales,
+        operator.epilogue,
+        *(each.term for each in operator.earlier),
     )
+    words = {load.tensor for expr in exprs for load in loads(expr) if load.tensor.dtype == "int32"}
+    words -= {each for expr in exprs for each in _numbers(expr)}
+    return tuple(replace(each, holds_fields=True) if each in words else each for each in operator.inputs)
 
 
 def _numbers(expr: Expr) -> Iterator[Tensor]:

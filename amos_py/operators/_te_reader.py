@@ -26,6 +26,7 @@ from ..ir import (
     guarded,
     holds,
     is_value_of,
+    largest_finite,
     loads,
     negate,
     stays_within,
@@ -56,6 +57,17 @@ def _is_float(node: Any) -> bool:
 
 def is_sum(tensor: te.Tensor) -> bool:
     return isinstance(tensor.op, te.ComputeOp) and isinstance(tensor.op.body[0], te.Reduce)
+
+
+def is_maximum(tensor: te.Tensor) -> bool:
+    """Whether a reduction is the plain maximum of floats."""
+    reduction = tensor.op.body[0]
+    combiner = reduction.combiner
+    step, start = combiner.result[0], getattr(combiner.identity_element[0], "value", 0)
+    is_plain = len(reduction.source) == 1 and not len(reduction.init) and type(step).__name__ == "Max"
+    if not (is_plain and _is_float(tensor) and {step.a, step.b} == {combiner.lhs[0], combiner.rhs[0]}):
+        return False
+    return start <= -largest_finite(element_type(tensor))
 
 
 def element_type(tensor: te.Tensor) -> str:
@@ -160,6 +172,15 @@ class TeReader:
         term = self.read(reduction.source[0], scope)
         condition = self.read(reduction.condition, scope)
         return loops, term if condition == Const(1) else guarded([condition], term)
+
+    def maximised(self, source: te.Tensor, scope: Scope) -> tuple[tuple[Loop, ...], Expr]:
+        """As `term`, for a maximum."""
+        reduction, scope = source.op.body[0], dict(scope)
+        loops = self.loops(reduction.axis, scope)
+        if math.prod(loop.extent for loop in loops) > LARGEST_SIZE:
+            raise InputError(f"the maximum {source.name!r} is too long; keep it within {LARGEST_SIZE} terms")
+        term, condition = self.read(reduction.source[0], scope), self.read(reduction.condition, scope)
+        return loops, term if condition == Const(1) else apply("select", condition, term, -math.inf)
 
     def written_types(self, expr: Expr) -> set[str]:
         """The types in which the user's code holds `expr`. A constant has none; `fits` weighs it."""
@@ -292,7 +313,7 @@ class TeReader:
         name = "round" if name == "nearbyint" else name
         if name == "tensor_load":
             return self.load(node.args[0], [self.read(index, scope) for index in list(node.args)[1:]])
-        if name not in (*FUNCTIONS, "if_then_else", "fabs", "rsqrt", "pow"):
+        if name not in (*FUNCTIONS, "if_then_else", "fabs", "rsqrt", "exp2", "pow"):
             raise InputError(f"the function {name} is unknown here; use {', '.join(FUNCTIONS)} or rsqrt")
         args = [self.read(arg, scope) for arg in node.args]
         match name, args:
@@ -307,6 +328,10 @@ class TeReader:
                 for _ in range(int(power) - 1):
                     product = apply("mul", product, base)
                 return product
+            case "exp2", [power]:
+                return apply("exp", apply("mul", power, math.log(2)))
+            case "pow", [Const(number), power] if 0 < number < math.inf:
+                return apply("exp", apply("mul", power, math.log(number)))
             case "pow", [_, power]:
                 raise InputError(f"the power {describe(power)} is unknown here; write it with exp and log")
         return apply("abs" if name == "fabs" else name, *args)

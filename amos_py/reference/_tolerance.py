@@ -5,6 +5,7 @@ It is stated once, as expressions over SUM and NORM, which the CPU and the GPU r
 
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,10 +17,12 @@ from ..ir import (
     SUM,
     Apply,
     Cast,
+    ChainOperator,
     Const,
     Expr,
     Load,
     Operator,
+    Reduction,
     Var,
     apply,
     convert,
@@ -30,6 +33,7 @@ from ..ir import (
     side_types,
     smallest_subnormal,
     stored_as,
+    substitute,
     variables,
     walk,
 )
@@ -47,6 +51,11 @@ class SumBound:
     of_sum: float = 0.0
     of_norm: float = 0.0
     absolute: float = 0.0
+
+    def of(self, total: Expr, norm: Expr) -> Expr:
+        return _add(
+            _mul(Const(self.of_sum), _abs(total)), _mul(Const(self.of_norm), norm), Const(self.absolute)
+        )
 
 
 @dataclass(frozen=True)
@@ -115,6 +124,26 @@ def operands(operator: Operator) -> tuple[Expr, Expr]:
     return a, b
 
 
+def stored_reductions(operator: Operator) -> tuple[Reduction, ...]:
+    """Those whose results a reference keeps whole. A chain's scores are too many for that."""
+    return () if isinstance(operator, ChainOperator) else operator.earlier
+
+
+def sampled_products(operator: Operator) -> list[Reduction]:
+    """The matrix products that only the epilogue reads. A sample of outputs needs only a sample of their results."""
+    terms = (operator.a, operator.b, *(each.term for each in operator.earlier))
+    read = {load.tensor for term in terms for load in loads(term)}
+    return [each for each in operator.earlier if each.is_matrix_product and each.result not in read]
+
+
+def earlier_term(reduction: Reduction, operator: Operator) -> Expr:
+    """The factors of a matrix product are rounded as its instruction takes them."""
+    if not (reduction.product and reduction.is_matrix_product):
+        return wrapped(reduction.term, operator)
+    product = apply(reduction.product.combine, *operands(reduction.product))
+    return wrapped(substitute(reduction.product.epilogue, {SUM.name: product}), operator)
+
+
 def sum_bound(operator: Operator) -> SumBound:
     if not TYPES[operator.sum_type].is_float:
         return SumBound()
@@ -140,7 +169,8 @@ def is_float(expr: Expr, operator: Operator) -> bool:
         case Const():
             return isinstance(expr.value, float)
         case Var():
-            return expr == NORM or (expr == SUM and TYPES[operator.sum_type].is_float)
+            # Loops have names in lower case.
+            return TYPES[operator.sum_type].is_float if expr == SUM else expr.name.isupper()
         case Load():
             return TYPES[expr.tensor.dtype].is_float
         case Cast():
@@ -173,9 +203,11 @@ def expected_expression(operator: Operator) -> Expr:
     return value if TYPES[dtype].is_float else Cast(dtype, value)
 
 
-def tolerance_expression(operator: Operator, expected: Expr) -> Expr:
+def tolerance_expression(
+    operator: Operator, expected: Expr, known: Mapping[Expr, Expr] | None = None
+) -> Expr:
     """The bound on the sum, carried through `expected`, and then the rounding of the output."""
-    errors = _Errors(operator)
+    errors = Errors(operator, known or {SUM: sum_bound(operator).of(SUM, NORM)})
     error, dtype = errors.of(expected), operator.output.dtype
     if not TYPES[dtype].is_float:
         return error
@@ -204,25 +236,35 @@ def _distance(left: Expr, right: Expr) -> Expr:
     return _abs(apply("sub", left, right))
 
 
-class _Errors:
+class Errors:
     """Forward error analysis: for each node, a bound on how far a kernel's value is from the reference's."""
 
-    def __init__(self, operator: Operator) -> None:
+    def __init__(self, operator: Operator, known: Mapping[Expr, Expr]) -> None:
+        """`known` has the bounds of the variables that are not exact."""
         self.operator = operator
         self.rounding, self.approximation = _FP64_SLACK if operator.accumulate == "fp64" else _FP32_SLACK
-        self._known: dict[Expr, Expr] = {}
+        self._known = dict(known)
 
     def of(self, node: Expr) -> Expr:
         if node not in self._known:
-            self._known[node] = self._derive(node)
+            self._known[node] = self._past_masks(node, self._derive(node))
         return self._known[node]
+
+    def _past_masks(self, node: Expr, error: Expr) -> Expr:
+        """A written infinity is exact, though its size would make a NaN of every bound that follows."""
+        if (
+            isinstance(node, Apply)
+            and node.op in ("add", "sub", "mul", "div", *_MONOTONIC)
+            and error != _EXACT
+        ):
+            for arg in node.args:
+                if any(isinstance(each, Const) and math.isinf(each.value) for each in walk(arg)):
+                    slack = apply("select", apply("eq", _abs(node), 1.0), self.approximation, 0.0)
+                    error = apply("select", apply("eq", _abs(arg), math.inf), slack, error)
+        return error
 
     def _derive(self, node: Expr) -> Expr:
         match node:
-            case Var() if node == SUM:
-                bound = sum_bound(self.operator)
-                parts = _mul(Const(bound.of_sum), _abs(SUM)), _mul(Const(bound.of_norm), NORM)
-                return _add(*parts, Const(bound.absolute))
             case Load():
                 return self._of_earlier_sum(node)
             case Cast():
@@ -288,5 +330,7 @@ class _Errors:
         for reduction in self.operator.earlier:
             if reduction.result == load.tensor and TYPES[load.tensor.dtype].is_float:
                 root = math.sqrt(math.prod(loop.extent for loop in reduction.reduce))
+                if reduction.product and reduction.is_matrix_product:
+                    return sum_bound(reduction.product).of(load, Const(root))
                 return _mul(Const(8 * self.rounding * root), _add(_abs(load), Const(root)))
         return _EXACT

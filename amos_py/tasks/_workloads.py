@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from ..core import DEFAULT_DTYPE, TYPES, InputError, printable, say
 from ..hw_abstraction import Machine
 from ..importers import Case, Network, built_in_name, case_of, read_network
-from ..ir import loads
+from ..ir import STEP_MARK, ChainOperator, Program, Reduction, loads
 from ..operators import Operator, check_workload, from_te, is_user_workload, parse_workload, user_operator
 from ..tensorization_phases import Target, list_mappings, make_target
 from ._options import FilePath, Narrowing
@@ -155,14 +155,35 @@ def merged(rows: Sequence[_Counted]) -> list[_Counted]:
     return [replace(row, count=count) for row, count in counts.items()]
 
 
-def operator_warnings(operator: Operator) -> list[str]:
+def operator_warnings(operator: Operator, program: Program) -> list[str]:
     """What makes every kernel of this operator slower than its user would expect."""
-    return [
+    stored = {each.name for each in program.scratch}
+    apart = [each for each in operator.earlier if each.result.name in stored]
+    has_steps = not program.is_for_cpu and any(STEP_MARK in launch.kernel for launch in program.launches)
+
+    def is_a_pass(earlier: Reduction) -> bool:
+        """It has no more terms than a tensor that it reads, as the row sum of two products' results has."""
+        return any(earlier.terms <= load.tensor.size for load in earlier.streamed_loads)
+
+    warnings = [
         f"the sum {earlier.result.name!r} is a second contraction, with {2 * earlier.terms / operator.operations:.0%} "
         "of the arithmetic, and runs without Tensor Cores; tune it as an operator of its own"
-        for earlier in operator.earlier
-        if earlier.is_contraction
-    ] + _widening_warnings(operator)
+        for earlier in apart
+        if earlier.is_contraction and not (has_steps and (earlier.is_matrix_product or is_a_pass(earlier)))
+    ]
+    if not has_steps:
+        return warnings + _widening_warnings(operator)
+    reason = "its sums fit no fused kernel"
+    if operator.dtype not in ("fp16", "bf16"):
+        reason = f"a product is in {operator.dtype}, and fused ones need their factors cast to fp16 or bf16"
+    if isinstance(operator, ChainOperator):
+        reason, warnings = operator.obstacle or "no fused kernel suits this card and instruction", []
+    return [
+        f"it runs as {len(program.launches)} kernels, with {apart[0].result.name!r} in global memory, since {reason}; "
+        "only its largest product is tuned",
+        *warnings,
+        *_widening_warnings(operator),
+    ]
 
 
 def _widening_warnings(operator: Operator) -> list[str]:

@@ -16,6 +16,7 @@ from ..tensorization_phases import GENERATOR_VERSION, RESUMED_VERSIONS, Plan
 
 # With no trials the strategy has no say, and the pick must not pass for a tuned run's winner.
 ANALYTIC_STRATEGY = "analytic"
+_SUMS_OF_ROWS = ("mean", "variance")
 
 
 def records_path(db: FilePath | None) -> Path:
@@ -102,7 +103,7 @@ def stored_plan(operator: Operator, device: Machine, key: RunKey, winner: Winner
             "a replay builds no kernel; tune on a GPU or a model device, with --fix for this schedule"
         )
     try:
-        generator = build_generator(operator, device, Narrowing(**key.narrowing))
+        generator = build_generator(operator, device, Narrowing(**key.narrowing)).as_of(key.generator_version)
     except (InputError, TypeError):
         return None  # it named an instruction that is no longer registered, or a flag of a later version
     config = generator.stored_config(winner.schedule, key.generator_version)
@@ -116,9 +117,12 @@ def known_fault(operator: Operator | None, program: Program) -> str | None:
     """
     if program.truncates_to_tf32:
         return "truncates to tf32, which shrinks every result"
-    if operator and not {each.result.name for each in operator.earlier} <= {
-        each.name for each in program.scratch
-    }:
+    is_row_sum = operator and operator.workload and operator.workload.kind in _SUMS_OF_ROWS
+    if (
+        operator
+        and is_row_sum
+        and not {each.result.name for each in operator.earlier} <= {each.name for each in program.scratch}
+    ):
         return "does not scale its rows, so its terms can overflow or vanish"
     return None
 

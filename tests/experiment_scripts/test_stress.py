@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -14,11 +15,19 @@ from amos_py.operators._library import DEFINITIONS
 from amos_py.operators._workload import read_workload
 from amos_py.runtime._cuda import _discovery
 from amos_py.space._trial import Failure
-from experiments._random_workloads import LARGE_STYLES, OTHER_8_BIT_DTYPES, SMALL_STYLES, draw_case
+from experiments._random_workloads import (
+    CHAINS,
+    LARGE_STYLES,
+    OPERATORS,
+    OTHER_8_BIT_DTYPES,
+    SMALL_STYLES,
+    draw_case,
+)
 
 
 def test_the_drawn_workloads_reach_every_operator_layout_epilogue_and_type():
-    cases = [draw_case(number, SMALL_STYLES + LARGE_STYLES) for number in range(500)]
+    draw = partial(draw_case, styles=SMALL_STYLES + LARGE_STYLES, operators=OPERATORS + CHAINS)
+    cases = list(map(draw, range(500)))
     workloads = [read_workload(case.workload) for case in cases]
     layouts = {
         (name, layout)
@@ -31,7 +40,7 @@ def test_the_drawn_workloads_reach_every_operator_layout_epilogue_and_type():
     elsewhere = {(dtype, ACCUMULATORS[dtype][0]) for dtype in ("fp32", *OTHER_8_BIT_DTYPES)}
     assert {(case.dtype, case.accumulate) for case in cases} == types - elsewhere
     assert {case.out_dtype for case in cases} == set(OUTPUT_TYPES)
-    assert cases[77] == draw_case(77, SMALL_STYLES + LARGE_STYLES)
+    assert cases[77] == draw(77)
 
 
 def test_stress_counts_its_cases_and_gives_the_command_that_repeats_a_failure(

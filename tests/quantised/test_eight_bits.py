@@ -39,6 +39,10 @@ def product(*arguments, **sizes):
     return from_te(product_in_te(*arguments, **sizes))
 
 
+def warnings_of(operator):
+    return operator_warnings(operator, plainest_plan(operator).build())
+
+
 def scaled_by(block):
     scales = te.placeholder((16, 256 // block), "float32", "scales")
     return lambda value, j, r: value * scales[j, r // block]
@@ -91,7 +95,7 @@ def test_scales_mean_what_the_manual_says(scaling):
 
 def test_a_users_block_scales_leave_the_operands_in_8_bits():
     operator = product("float8_e4m3fn", "float8_e4m3fn", scaled_by(64))
-    assert operator.dtype == "fp8" and not operator_warnings(operator)
+    assert operator.dtype == "fp8" and not warnings_of(operator)
     assert verify(quick_plan(generator_for(operator), random.Random(0))) is None
 
 
@@ -136,9 +140,9 @@ def test_integers_get_the_instruction_that_holds_their_range(a_type, w_type, wei
 
 
 def test_a_product_that_falls_back_to_a_wider_instruction_says_so():
-    (warning,) = operator_warnings(product("float8_e4m3fn", "float8_e4m3fn", scaled_by(16)))
+    (warning,) = warnings_of(product("float8_e4m3fn", "float8_e4m3fn", scaled_by(16)))
     assert "a is fp8 and w is fp8, but their product runs on the slower tf32" in warning
-    assert not operator_warnings(product("float16", "int8"))
+    assert not warnings_of(product("float16", "int8"))
 
 
 def test_requantising_rounds_to_even_and_saturates():

@@ -48,7 +48,7 @@ def test_a_paged_buffer_keeps_its_values_and_finds_faults():
         ("gemv:m=1,k=2147483647", "fp16", "8.5 GiB of host memory, and this process may use 6.0"),
         ("dense:m=262144,n=8,k=131072", "bin1", "host memory, and this process may use 6.0"),
         ("mean:m=1,k=100000000", "fp16", "host memory: each sum has 100,000,000 terms"),
-        ("variance:m=65536,k=81920", "fp8", "without Tensor Cores, have 10,737,418,240 terms"),
+        ("variance:m=65536,k=81920", "fp8", "before the main one have 10,737,418,240 terms"),
     ],
 )
 def test_what_cannot_be_verified_is_refused(command, workload, dtype, cause, monkeypatch):
@@ -58,7 +58,7 @@ def test_what_cannot_be_verified_is_refused(command, workload, dtype, cause, mon
 
 
 def test_running_out_of_memory_is_no_fault_of_the_schedule(monkeypatch):
-    monkeypatch.setattr(_run, "random_array", lambda tensor, rng: np.empty(1 << 60, np.uint8))
+    monkeypatch.setattr(_run, "random_inputs", lambda operator, rng: np.empty(1 << 60, np.uint8))
     with pytest.raises(amos.InputError, match="ran out of host memory"):
         amos.tune("dense:m=16,n=16,k=16", device="model:h100", trials=0, fresh=True)
 

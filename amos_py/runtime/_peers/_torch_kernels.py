@@ -13,6 +13,7 @@ from ...core import TYPES
 from ...ir import Operator, WorkloadSpec, stored_as
 from ...operators import EPILOGUE_STEPS, Values, is_channels_last
 from . import _cublaslt
+from ._torch_attention import attention_calls
 
 Run = Callable[..., torch.Tensor]
 _BY_SCALED_MM_ALONE = ("e4m3e5m2", "e5m2e4m3")
@@ -340,6 +341,21 @@ def _scan(workload: WorkloadSpec, operator: Operator) -> Iterator[VendorKernel]:
     )
 
 
+def _attention(workload: WorkloadSpec, operator: Operator) -> Iterator[VendorKernel]:
+    for name, run in attention_calls(workload.keys, operator).items():
+        yield VendorKernel(name, run)
+
+
+def _gated_dense(workload: WorkloadSpec, operator: Operator) -> Iterator[VendorKernel]:
+    step = EPILOGUE_STEPS[workload.keys["activation"]]
+
+    def run(a: torch.Tensor, gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+        return getattr(torch.ops.aten, f"{step.aten_name}_")(a @ gate.mT, **step.aten_options).mul_(a @ up.mT)
+
+    yield VendorKernel("matmuls", run)
+    yield VendorKernel("matmuls_cublaslt", run, library="cublaslt")
+
+
 _FAMILIES: dict[str, Callable[[WorkloadSpec, Operator], Iterator[VendorKernel]]] = {
     "dense": _dense,
     "batch_matmul": _batch_matmul,
@@ -357,4 +373,6 @@ _FAMILIES: dict[str, Callable[[WorkloadSpec, Operator], Iterator[VendorKernel]]]
     "mean": _mean,
     "variance": _variance,
     "scan": _scan,
+    "attention": _attention,
+    "gated_dense": _gated_dense,
 }
