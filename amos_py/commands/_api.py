@@ -26,6 +26,7 @@ from ..tasks import (
 from ..tensorization_phases import list_mappings
 from ..tuning import (
     TuneResult,
+    best_winner,
     command_clock,
     records_path,
     require_winner,
@@ -175,7 +176,15 @@ def load(
 ) -> Kernel:
     """The fastest kernel that any run has stored for this workload and device. It never tunes."""
     evaluator = choose_evaluator(device, threads=threads)
-    operator = evaluator.operator(Workload(workload, dtype, accumulate, out_dtype, inputs, frozen=frozen))
+    wanted = Workload(workload, dtype, accumulate, out_dtype, inputs, frozen=frozen)
+    operator = evaluator.operator(wanted)
+    if operator.scales and operator.workload is None and dtype is None:
+        # Before generator version 3, an expression with scaled blocks was tuned and stored in tf32.
+        readings = (operator, evaluator.operator(replace(wanted, dtype="tf32")))
+        with Records(records_path(db), create=False) as records:
+            operator = next(
+                (each for each in readings if best_winner(records, each, evaluator, intrinsic)), operator
+            )
     found = require_winner(operator, evaluator, intrinsic, db)
     return stored_kernel(operator, evaluator.device, *found)
 

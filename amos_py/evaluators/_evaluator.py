@@ -73,9 +73,8 @@ class Evaluator(ABC):
         """What the workload means on its device."""
         operator, card = workload.operator(), self.device
         lacks_the_type = isinstance(card, Device) and not can_multiply(card, operator.dtype)
-        if (
-            operator.scales and workload.dtype is None and lacks_the_type
-        ):  # The scales then join their operands.
+        if operator.scales and workload.dtype is None and lacks_the_type:
+            # The scales then join their operands.
             return replace(workload, dtype="tf32").operator()
         return operator
 

@@ -46,7 +46,7 @@ def test_each_part_is_right(name):
     ("workload", "knobs"),
     [
         ("attention:b=1,h=1,q=1,kv=48,d=16", {"store": "tma"}),
-        ("gated_dense:m=1,n=32,k=32", {"store": "tma"}),
+        ("gated_dense:m=1,n=32,k=32", {"store": "tma", "units": 1}),
         (CAUSAL, {"intrinsic": AWAITED, "hold_queries": 1, "overlap": 0}),
     ],
 )

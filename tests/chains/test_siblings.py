@@ -12,7 +12,7 @@ from amos_py.operators import parse_workload
 from amos_py.reference import random_inputs, reference
 from amos_py.runtime import verify
 from amos_py.runtime._peers._torch_equivalents import torch_calls
-from amos_py.tensorization_phases import GENERATOR_VERSION, CUDAScheduleGenerator
+from amos_py.tensorization_phases import CUDAScheduleGenerator
 
 GATED = "gated_dense:m=260,n=72,k=104"
 PARTS = {
@@ -68,7 +68,7 @@ def test_a_layer_norm_survives_a_large_mean():
 
 def test_a_schedule_with_a_pass_for_the_statistic_keeps_its_meaning():
     operator = normed(70, 40, 72, "before")
-    alone, both = CUDAScheduleGenerator(operator, TWO_SMS), generator_for(operator)
+    alone, both = CUDAScheduleGenerator(operator, TWO_SMS).as_of(2), generator_for(operator).as_of(2)
     config = alone.space.sample(random.Random(0))
-    today = both.stored_config(alone.space.schedule(config), GENERATOR_VERSION)
+    today = both.stored_config(alone.space.schedule(config), 2)
     assert both.plan(today).build() == alone.plan(config).build()

@@ -27,6 +27,10 @@ class Constraints:
         self._definitions: list[Definition] = []
         self._checks: list[Check] = []
 
+    def choices(self, knob: str) -> Sequence[Value]:
+        """Those that are left once the user has fixed some."""
+        return self._knobs[knob].choices
+
     def define(self, *definitions: Definition) -> None:
         self._definitions += definitions
 

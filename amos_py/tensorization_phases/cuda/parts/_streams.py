@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ....hw_abstraction import WARP_THREADS, Completion, Instruction
@@ -98,17 +100,18 @@ def _constrain(space: SpaceBuilder, swap: int, stream: Stream) -> None:
         sizes: ("a stream's fragments do not fit the registers", fits),
         (*sizes, "registers"): ("a stream's fragments do not fit the registers", fits),
     }
-    choices = {knob.name: knob.choices for knob in planner.knobs}
+    # Every frozen kernel then takes the same prepared weights, and none a copy that is four times as large.
+    only_streams: dict[tuple[str, ...], tuple[str, Any]] = {
+        (name,): ("frozen weights come as a stream", partial(operator.eq, value))
+        for name, value in {"swap": swap, "patch": 1, "merge": 1, f"inline_{'ab'[swap]}": 1}.items()
+    }
     is_possible = all(
-        any(map(allows, choices[names[0]])) for names, (_, allows) in needs.items() if len(names) == 1
+        any(map(allows, space.choices(names[0])))
+        for names, (_, allows) in (needs | only_streams).items()
+        if len(names) == 1
     )
     if stream.is_reordered and is_possible:
-        # Every kernel then takes the same prepared weights, and none a copy that is four times as large.
-        needs |= {
-            ("swap",): ("frozen weights come as a stream", lambda swapped: swapped == swap),
-            ("patch",): ("frozen weights come as a stream", bool),
-            ("merge",): ("frozen weights come as a stream", lambda merge: merge == 1),
-        }
+        needs |= only_streams
         for names, (reason, allows) in needs.items():
             space.rule(reason, names, allows)
         return
