@@ -52,7 +52,9 @@ class Sample:
     @property
     def pipeline(self) -> str:
         has_async_arrival = "cp.async.mbarrier.arrive.noinc" in self.compiled[0].source
-        return "async-arrive" if has_async_arrival else self.parts["pipeline"]
+        return (
+            "async-arrive" if has_async_arrival else self.parts.get("pipeline", "cooperative")
+        )  # Strips have none.
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..ir import Apply, Const, Expr, Index, Operator, children, walk
+from ..core import TYPES
+from ..ir import Apply, Cast, Const, Expr, Index, Load, Operator, children, walk
 
 
 def digits(value: Index, extents: Sequence[int]) -> list[Index]:
@@ -18,6 +19,12 @@ def float_type(operator: Operator) -> str:
     """TVM's name for the type of the float arithmetic outside the instruction."""
     types = {operator.accumulate, operator.output.dtype, *(tensor.dtype for tensor in operator.inputs)}
     return "float64" if "fp64" in types else "float32"
+
+
+def rounds_on_the_way(*exprs: Expr) -> bool:
+    """Whether a computed value is cast to fewer than 32 bits, which takes a conversion for each element."""
+    casts = (node for expr in exprs for node in walk(expr) if isinstance(node, Cast))
+    return any(TYPES[cast.dtype].bits < 32 and not isinstance(cast.value, Load | Const) for cast in casts)
 
 
 def operation_of(node: Apply, whole: Expr) -> str:

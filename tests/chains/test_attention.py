@@ -30,6 +30,11 @@ PARTS = {
     "ampere": (DECODING, MODELS["a100"], {"meeting": "scratch", "key_splits": 2, "stages": 2}),
     "turing": ("attention:b=1,h=1,q=20,kv=50,d=36,dv=7,window=9", MODELS["t4"], {}),
     "odd_heads": ("attention:b=1,h=2,q=20,kv=77,d=40,dv=72,softcap=20,layout=bshd", H100, {"store": "tma"}),
+    "padding_past_shared_heads": (
+        "attention:b=1,h=4,kv_h=2,q=80,kv=64,d=48,dv=32,layout=bshd",
+        H100,
+        {"store": "tma", "mapping": "i=h,i j=j k=c", "intrinsic": AWAITED, "frags_m": 1, "units": 1},
+    ),
     "widest": ("attention:b=1,h=1,q=20,kv=40,d=256,epilogue=bias+residual", H100, {"intrinsic": AWAITED}),
     "packed": ("attention:b=2,h=2,kv_h=1,q=70,kv=70,d=32,layout=packed,mask=bqk", H100, {"producers": 1}),
     "ones": ("attention:b=1,h=1,q=1,kv=1,d=1", H100, {}),

@@ -124,6 +124,10 @@ FENCE_PROXY = DeviceFunction(
 # its loads from global memory. This emits no instruction, and tells the emulator so.
 LOADS_HAVE_BEEN_USED = DeviceFunction("loads_have_been_used", "", "", lambda warp: warp.fence_proxy())
 
+# ptxas 13.0 joins two conversions of single sums into one, and may put that before the wait for their wgmma.
+# It moves nothing across this, which otherwise only ticks a counter of the profiler.
+KEEP_ORDER = DeviceFunction("keep_order", "", asm("pmevent 0;"), lambda warp: None)
+
 
 def _wait_for_earlier_kernels(warp: Warp) -> int:
     warp.require_converged("griddepcontrol.wait")

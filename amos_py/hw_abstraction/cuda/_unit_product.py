@@ -10,7 +10,7 @@ from .._dag import Intrinsic
 from .._instruction import Place
 from .._machine import Engine
 from ._mma import MAX_WARP_ROWS, MMALoadMatrix, MMASync
-from ._synchronization import commit, wait
+from ._synchronization import KEEP_ORDER, commit, wait
 from ._wgmma import WGMMAAsync
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class UnitProduct:
     frags_m: int
     columns: int
     depth: int
+    converts_singly: bool  # Some of its sums are narrowed one by one, and not in pairs.
 
     @staticmethod
     def suits(intrinsic: Intrinsic) -> bool:
@@ -82,6 +83,8 @@ class UnitProduct:
         """All but the last so many products that the unit has started are then done."""
         if isinstance(self._multiply, WGMMAAsync):
             builder.call(wait(Engine.WGMMA, pending_products))
+            if self.converts_singly:
+                builder.call(KEEP_ORDER)
 
     def settle(self, builder: KernelBuilder, registers: Registers, count: int) -> None:
         """The compiler moves no use of these registers past this point, into the time when a product has them."""

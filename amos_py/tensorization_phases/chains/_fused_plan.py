@@ -18,7 +18,8 @@ from ...hw_abstraction import (
     register_limit,
     sync,
 )
-from ...ir import Operator
+from ...ir import Expr, Operator
+from .._expressions import rounds_on_the_way
 from ..cuda._tma_box import Piece, TmaBox, tiled_box
 from ..cuda.parts._launch import OrdinaryLaunch
 from ..mapping._access import Access, is_vector
@@ -71,6 +72,11 @@ class FusedPlan(ABC):
     @property
     def stores_pairs(self) -> bool:
         return is_vector(self.output, self.columns, 2)
+
+    def _converts_singly(self, *exprs: Expr) -> bool:
+        """Whether sums are narrowed one by one, in these expressions or on their way out."""
+        stores_words = self.schedule.store == "tma" or (self.stores_pairs and self.output.tensor.bits >= 16)
+        return not stores_words or rounds_on_the_way(*exprs)
 
     def _plan_store(self) -> None:
         if self.schedule.store == "tma":

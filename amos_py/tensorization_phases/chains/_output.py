@@ -96,9 +96,12 @@ def _send(block: FusedBlock, batch: LoopPoint, corner: tuple[Index, Index]) -> N
             builder.loop("panel", tile.panels) as panel,
         ):
             row, byte = block.warp_row + fragment * plan.intrinsic.shape[0], panel * tile.swizzle_bytes
-            point = batch | point_at(builder, plan.rows.loops, corner[0] + row)
+            first_row = point_at(builder, plan.rows.loops, corner[0] + row)
+            point = batch | first_row
             point |= point_at(builder, plan.columns.loops, corner[1] + byte // ELEMENT_BYTES)
             place = [coordinate.evaluate(point.values) for coordinate in box.coordinates]
             address = block.region("staging") + tile.offset(row, byte)
-            builder.call(tma.store(len(place)), address, builder.tensor_map(box.tensor_map), *place)
+            # Past the last of its heads, a tile's padding has the coordinates of other heads.
+            with builder.when(first_row.valid):
+                builder.call(tma.store(len(place)), address, builder.tensor_map(box.tensor_map), *place)
         builder.call(sync.commit(Engine.BULK_STORE))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ....hw_abstraction import Device, Intrinsic, UnitProduct
 from ....ir import PRODUCT, SUM, TERM, Apply, Scratch
+from ..._expressions import rounds_on_the_way
 from ...mapping._applier import require
 from ...mapping._axis import volume
 from .._estimate import fused_demand
@@ -88,10 +89,15 @@ class OnlinePlan(FusedPlan):
         self.steps = _EMULATED_STEP_WEIGHT * self.most_steps
 
         frags_m, (m, _, k) = schedule.frags_m, intrinsic.shape
-        self.first = UnitProduct(intrinsic, frags_m, tiling.keys.size, rounded_up(tiling.depth.extent, k))
+        chain = loops.operator.chain
+        is_single = rounds_on_the_way(chain.score, chain.weight)
+        self.first = UnitProduct(
+            intrinsic, frags_m, tiling.keys.size, rounded_up(tiling.depth.extent, k), is_single
+        )
         second = Intrinsic(intrinsic.dag, (m, self.columns.size, k)) if self.is_awaited else intrinsic
         require(second.shape in intrinsic.dag.shapes, "the instruction has no shape for the values")
-        self.second = UnitProduct(second, frags_m, self.columns.size, tiling.keys.size)
+        is_single = self._converts_singly(chain.epilogue)
+        self.second = UnitProduct(second, frags_m, self.columns.size, tiling.keys.size, is_single)
 
         self.widest_product = max(self.first.columns, self.second.columns)
         self.queries = Ring("queries", tiling.query_copy, schedule.query_stages)

@@ -59,7 +59,12 @@ class SiblingPlan(FusedPlan):
         self.tiles = self.batch.tiles * self.row_teams * self.team_tiles * self.columns.tiles
         self.steps = tiling.depth.tiles * len(tiling.sweeps)
         self.widest_product = len(sums.products) * self.columns.size
-        self.product = UnitProduct(intrinsic, schedule.frags_m, self.widest_product, tiling.depth.size)
+        is_single = self._converts_singly(
+            self.operator.epilogue, *(each.term for each in self.operator.earlier)
+        )
+        self.product = UnitProduct(
+            intrinsic, schedule.frags_m, self.widest_product, tiling.depth.size, is_single
+        )
         self.is_computed = sums.operand != STAGED  # The operand then passes through registers.
 
         self.shared = Ring("rows", tiling.shared_copy, schedule.stages)

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from ....hw_abstraction import (
     WARP_THREADS,
+    Completion,
     ElementwiseMemoryAbstraction,
     TileView,
     round_words_to_tf32,
+    sync,
 )
 from ....ir import Index, Number
+from ..._expressions import rounds_on_the_way
 from .._points import digits
 from ._patch_reader import PatchReader
 
@@ -147,4 +150,11 @@ class Accumulators:
             )
 
     def finish(self) -> None:
-        self._multiply.finish(self._block.builder, self.registers, self._block.plan.accumulator_registers)
+        plan, builder = self._block.plan, self._block.builder
+        self._multiply.finish(builder, self.registers, plan.accumulator_registers)
+        stores_parts_of_words = (
+            plan.store.mode == "direct" and plan.store.vector * plan.operator.output.bits < 32
+        )
+        is_awaited = plan.instruction.completion is Completion.AWAITED
+        if is_awaited and (stores_parts_of_words or rounds_on_the_way(plan.operator.epilogue)):
+            builder.call(sync.KEEP_ORDER)
