@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -53,15 +54,20 @@ DISTRIBUTIONS = {
 }
 
 
+@cache
+def imports_in(source):
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
 def imported_names(folder):
     """Each in full, wherever in a file its import stands."""
     root = next(each for each in (folder, *folder.parents) if each.name == "amos_py").parent
     for path in folder.rglob("*.py"):
         package = ".".join(path.parent.relative_to(root).parts)
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in imports_in(path.read_text()):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
+            else:
                 module = resolve_name("." * node.level + (node.module or ""), package)
                 yield from (f"{module}.{alias.name}" for alias in node.names)
 

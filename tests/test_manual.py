@@ -104,7 +104,7 @@ def shrink(workload):
     if not isinstance(workload, str):
         return workload
     workload = re.sub(r"\b([mnkc])=(\d+)", lambda size: f"{size[1]}={min(int(size[2]), 32)}", workload)
-    return re.sub(r"\b([hw])=\d+", r"\1=3", workload)
+    return re.sub(r"\b([hw])=\d+", r"\1=4", workload)
 
 
 def provide(word, page):

@@ -7,6 +7,8 @@ from collections import Counter
 from functools import partial
 
 import pytest
+from _sanitizer import Sample
+from plans import plainest_plan
 
 from amos_py.hw_abstraction._devices import MODELS
 from amos_py.ir._types import ACCUMULATORS, OUTPUT_TYPES
@@ -54,6 +56,11 @@ def test_stress_counts_its_cases_and_gives_the_command_that_repeats_a_failure(
     assert results["coverage"]["operator"] == {"dense": 2, "batch_matmul": 2, "gemv": 2}
     amos(*shlex.split(results["failures"][0]["command"])[1:])
     assert gpu.submitted[6:] == gpu.submitted[:1]
+
+
+def test_a_kernel_of_strips_belongs_to_a_pass_of_the_sanitizer():
+    plan = plainest_plan("depthwise_conv2d:n=1,c=32,h=8,w=8,r=3,s=3", intrinsic="fma_fp16_fp32")
+    assert Sample((plan.build(), b""), plan.parts(), {}).pipeline == "cooperative"
 
 
 def test_stress_fails_when_it_could_check_nothing(run_script, tmp_path):

@@ -146,7 +146,7 @@ def test_the_columns_of_a_product(table, headings, cells, expected):
         ("m,n,k,tranA\n2,3,4,T", "'tranA'; did you mean trans_a"),
         ("m,n,k,fused_bias\n2,3,4,yes", "'fused_bias'; did you mean bias"),
         ("m,n,k,precision\n2,3,4,mixed", "row 2: unknown precision 'mixed'"),
-        ("m,n,k,dtype\n2,3,4,torch.float8_e5m2", "row 2: dtype is 'torch.float8_e5m2'"),
+        ("m,n,k,dtype\n2,3,4,torch.float8_e8m0fnu", "row 2: dtype is 'torch.float8_e8m0fnu'"),
         ("m,n,k,dtype\n2,3,4,u8", "row 2: dtype is 'u8', which is none of our types (?!.*uint8)"),
         ("m,n,k,dtype,weight_dtype\n2,3,4,fp16,int4", "row 2: its operands have two types"),
         ("m,n,k,dtype,precision\n2,3,4,fp16,bf16", "'dtype' and 'precision' disagree"),

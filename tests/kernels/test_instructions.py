@@ -12,6 +12,8 @@ from amos_py.runtime._emulator import verify
 
 OPCODES = {"wmma": "wmma.mma", "mma": "mma.sync", "wgmma": "wgmma.mma_async"}
 DAGS = [dag for dag in registered_dags() if dag.family != "fma"]  # test_strips.py has the others
+# These differ from int8 and fp8 only in the types that an opcode names, so a part of their cases does.
+SIBLING_TYPES = ("uint8", "u8s8", "s8u8", "e5m2", "e4m3e5m2", "e5m2e4m3")
 
 
 def dense(dag, m, n, k, layout="nt"):
@@ -20,7 +22,7 @@ def dense(dag, m, n, k, layout="nt"):
 
 def variants():
     for dag in DAGS:
-        for shape in dag.shapes:
+        for shape in dag.shapes[:3] if dag.dtype in SIBLING_TYPES else dag.shapes:
             for layout in dag.layouts:
                 # wgmma reads a row-major b in panels of 16 columns at the least.
                 if not (dag.family == "wgmma" and layout[1] == "n" and shape[1] % 16):
@@ -66,6 +68,7 @@ def test_instruction_compiles_is_emitted_and_computes(dag, shape, layout):
         for model, device in MODELS.items()
         for dag in DAGS
         if dag.supports(device) and device.capability != H100.capability
+        if dag.dtype not in SIBLING_TYPES or model == "rtx4090"
     ],
 )
 def test_what_a_device_offers_compiles_for_it(model, dag):

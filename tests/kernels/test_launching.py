@@ -13,6 +13,7 @@ from amos_py.records import description_to_json, program_from_json
 from amos_py.runtime import Kernel, compile_ptx, verify
 from amos_py.runtime._call_form import CallForm
 from amos_py.runtime._measure._measurer import Measurer
+from amos_py.tensorization_phases.cuda._costs import COSTS
 from amos_py.tensorization_phases.cuda.parts._launch import DEPENDENT_LAUNCHES, DependentLaunch
 
 ON_HOPPER = [name for name, (_, knobs) in KERNELS.items() if "device" not in knobs]
@@ -65,9 +66,10 @@ def test_frozen_weights_are_packed_once_and_apart_from_the_other_operand():
 
 def test_the_model_charges_nothing_for_packing_frozen_weights():
     knobs = {"inline_a": 1, "inline_b": 0}
-    assert (
-        frozen_plan(**knobs).estimate().latency_us < plainest_plan(RAGGED, **knobs).estimate().latency_us - 1
+    packing_us = (
+        plainest_plan(RAGGED, **knobs).estimate().latency_us - frozen_plan(**knobs).estimate().latency_us
     )
+    assert packing_us > COSTS.other_launch_us
 
 
 @pytest.mark.gpu

@@ -333,6 +333,28 @@ def test_no_phases_where_an_added_tap_would_leave_the_tensor(shift, phases):
     assert plan.parts()["phases"] == phases
 
 
+def narrowed_first():
+    a, w = te.placeholder((64, 64), "float16", "a"), te.placeholder((32, 64), "float16", "w")
+    k = te.reduce_axis((0, 64), "k")
+    sums = te.compute(
+        (64, 32), lambda i, j: te.sum(a[i, k].astype("float32") * w[j, k].astype("float32"), axis=k)
+    )
+    return from_te(te.compute((64, 32), lambda i, j: sums[i, j].astype("float16") + a[i, j]))
+
+
+@pytest.mark.parametrize(
+    ("operator", "knobs", "is_single"),
+    [
+        (lambda: "dense:m=1,n=64,k=64", {"swap": 1, "shape": "64x8x16", "store": "direct"}, True),
+        (narrowed_first, {"store": "tma"}, True),
+        (lambda: DENSE, {"swap": 0, "store": "direct"}, False),
+    ],
+)
+def test_no_sum_is_narrowed_singly_where_ptxas_could_put_that_before_the_wait(operator, knobs, is_single):
+    source = plainest_plan(operator(), **WGMMA | knobs).build().source
+    assert ("keep_order();" in source.rpartition("wgmma_wait_0();")[2]) == is_single
+
+
 def test_producers_and_consumers_of_a_users_operator_are_fused():
     x = te.placeholder((40, 70), "int8", "x")
     scale = te.placeholder((70,), "float32", "scale")
@@ -360,7 +382,8 @@ def test_a_computed_operand_is_loaded_raw_and_made_in_registers(knobs, stored):
         return te.sum(x[i, k].astype("float32") * weight.astype("float32"), axis=k)
 
     plan = plainest_plan(from_te(te.compute((40, 70), element)), **knobs)
-    assert [patch.load.tensor.name for patch in plan.a.patches] == ["w", "scales"]
+    patched = [patch.load.tensor.name for patch in plan.a.patches]
+    assert "stream" in plan.parts() if stored == "int8" else patched == ["w", "scales"]
     assert verify(plan) is None
 
 

@@ -47,14 +47,17 @@ MMA = {
     ("mma_bf16_fp32", (16, 8, 8)): (HALVES_16X8, HALVES_8X8, SUMS_16X8),
     ("mma_tf32_fp32", (16, 8, 8)): (WORDS_16X8, WORDS_8X8, SUMS_16X8),
     ("mma_tf32_fp32", (16, 8, 4)): (WORDS_16X4, WORDS_8X4, SUMS_16X8),
-    ("mma_int8_int32", (16, 8, 32)): (BYTES_16X32, BYTES_8X32, SUMS_16X8),
-    ("mma_int8_int32", (16, 8, 16)): (BYTES_16X16, BYTES_8X16, SUMS_16X8),
-    ("mma_int8_int32", (8, 8, 16)): (BYTES_8X16, BYTES_8X16, SUMS_8X8),
     ("mma_fp64_fp64", (16, 8, 16)): (WORDS_16X16, WORDS_8X16, SUMS_16X8),
     ("mma_fp64_fp64", (16, 8, 8)): (WORDS_16X8, WORDS_8X8, SUMS_16X8),
     ("mma_fp64_fp64", (16, 8, 4)): (WORDS_16X4, WORDS_8X4, SUMS_16X8),
     ("mma_fp64_fp64", (8, 8, 4)): (WORDS_8X4, WORDS_8X4, SUMS_8X8),
 }
+for dtype in ("int8", "uint8", "u8s8", "s8u8"):
+    MMA[f"mma_{dtype}_int32", (16, 8, 32)] = (BYTES_16X32, BYTES_8X32, SUMS_16X8)
+    MMA[f"mma_{dtype}_int32", (16, 8, 16)] = (BYTES_16X16, BYTES_8X16, SUMS_16X8)
+    MMA[f"mma_{dtype}_int32", (8, 8, 16)] = (BYTES_8X16, BYTES_8X16, SUMS_8X8)
+for dtype in ("fp8", "e5m2", "e4m3e5m2", "e5m2e4m3"):
+    MMA[f"mma_{dtype}_fp32", (16, 8, 32)] = (BYTES_16X32, BYTES_8X32, SUMS_16X8)
 
 
 def held(matrix, table):
@@ -99,10 +102,12 @@ def test_every_mma_of_the_package_has_a_table():
 @pytest.mark.parametrize(("name", "shape"), MMA)
 def test_mma(name, shape):
     intrinsic, (table_a, table_b, table_c) = Intrinsic(DAGS[name], shape), MMA[name, shape]
-    a, b = operands(shape)
-    dtype, word = intrinsic.dag.dtype, np.float64 if intrinsic.dag.dtype == "fp64" else np.uint32
+    dtypes = [intrinsic.signature.side_type(side) for side in "ab"]
+    a, b = (abs(x) if dtype == "uint8" else x for x, dtype in zip(operands(shape), dtypes, strict=True))
+    word = np.float64 if intrinsic.dag.dtype == "fp64" else np.uint32
     fragments = [
-        pointer(encode(held(x, table), dtype).view(word)) for x, table in ((a, table_a), (b, table_b))
+        pointer(encode(held(x, table), dtype).view(word))
+        for x, table, dtype in zip((a, b), (table_a, table_b), dtypes, strict=True)
     ]
 
     def in_registers(matrix):

@@ -81,7 +81,7 @@ def test_a_guessed_rate_is_known_as_one(name, changes, dtype, is_guess):
 @pytest.mark.parametrize(
     ("capability", "dtype", "gap"),
     [
-        *((capability, "fp8", "can multiply fp8, but amos-py cannot") for capability in (89, 100, 120)),
+        (72, "uint8", "can multiply uint8, but amos-py cannot"),
         (86, "fp8", "has no instruction for fp8"),
         (75, "bf16", "has no instruction for bf16"),
         (120, "int4", "has no instruction for int4"),

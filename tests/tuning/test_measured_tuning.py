@@ -149,6 +149,7 @@ def test_load_takes_the_fastest_winner_of_this_device_and_family(gpu):
 def test_a_winner_still_loads_after_the_generator_changes(gpu, monkeypatch):
     kernel = tune(trials=2).kernel
     monkeypatch.setattr(_stored, "GENERATOR_VERSION", _stored.GENERATOR_VERSION + 1)
+    monkeypatch.setattr(_stored, "RESUMED_VERSIONS", [_stored.GENERATOR_VERSION])
     monkeypatch.setattr(
         "amos_py.tensorization_phases.CUDAScheduleGenerator.stored_config", lambda *arguments: None
     )
