@@ -101,7 +101,8 @@ def test_the_time_limit_is_kept_and_the_interpreter_left_as_it_was(gpu):
     tune(trials=1)  # imports are not under test
     gpu.trial_seconds, gpu.finalist_seconds = 0.05, 0.2
     interpreter = sys.getswitchinterval(), gc.get_threshold()
-    result = tune(trials=10**6, time=1.5)
+    # On a busy machine no new trial may end in time, and a resumed run would then report its earlier winner.
+    result = tune(trials=10**6, time=1.5, fresh=True)
     assert (sys.getswitchinterval(), gc.get_threshold()) == interpreter
     assert result.stopped_by == "time"
     assert 1.0 < result.seconds < 2.0
