@@ -11,11 +11,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from ...ir import Operator
 from ...operators import Values
 
+# The two strongest are peers with times of their own, so that a result shows when one of them refused.
 _BACKENDS = {
-    "math": SDPBackend.MATH,
-    "cudnn": SDPBackend.CUDNN_ATTENTION,
-    "flash": SDPBackend.FLASH_ATTENTION,
-    "efficient": SDPBackend.EFFICIENT_ATTENTION,
+    "sdpa_math": SDPBackend.MATH,
+    "cudnn:sdpa_cudnn": SDPBackend.CUDNN_ATTENTION,
+    "flash:sdpa_flash": SDPBackend.FLASH_ATTENTION,
+    "sdpa_efficient": SDPBackend.EFFICIENT_ATTENTION,
 }
 _MOST_UNFUSED_SCORE_BYTES = 64 << 20
 
@@ -24,9 +25,9 @@ def attention_calls(keys: Values, operator: Operator) -> dict[str, Callable[...,
     """None of them caps its scores."""
     has_room = operator.earlier[0].result.size_bytes <= _MOST_UNFUSED_SCORE_BYTES
     return {
-        f"sdpa_{name}": functools.partial(_attend, keys, backend)
+        name: functools.partial(_attend, keys, backend)
         for name, backend in _BACKENDS.items()
-        if not keys["softcap"] and (has_room or name != "math")
+        if not keys["softcap"] and (has_room or backend != SDPBackend.MATH)
     }
 
 

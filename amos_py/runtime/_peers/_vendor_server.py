@@ -93,7 +93,7 @@ class VendorServer:
 
 
 def _peer_of(call_name: str) -> str:
-    """A quantised workload has peers of several kinds. A call's name then starts with its kind and a colon."""
+    """Some workloads have peers of several kinds. A call's name then starts with its kind and a colon."""
     return call_name.rpartition(":")[0]
 
 

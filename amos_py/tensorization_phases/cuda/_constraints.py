@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from ...space import AtMost, Check, Definition, OneOf, ParamGenerator, Rule, Space, Value
@@ -100,8 +101,6 @@ def _with_constants(check: Check, constants: Mapping[str, Value]) -> Check:
     if len(names) == len(check.inputs):
         return check
 
-    def allows(*values: Value) -> bool:
-        given = iter(values)
-        return check(*(constants[name] if name in constants else next(given) for name in check.inputs))
-
-    return Rule(check.reason, names, allows, check.is_limit)
+    known, added = (*names, *constants), tuple(constants.values())
+    in_order = itemgetter(*map(known.index, check.inputs))
+    return Rule(check.reason, names, lambda *values: check(*in_order(values + added)), check.is_limit)
