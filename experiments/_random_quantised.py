@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import _own_formats
-from _random_workloads import OTHER_8_BIT_DTYPES, Case, draw_case
+from _random_workloads import CHAINS, GPU_DTYPES, OPERATORS, OTHER_8_BIT_DTYPES, Case, draw_case
 
 from amos_py.ir import is_float8
 from amos_py.operators import check_workload, is_user_workload, read_workload, user_operator
 from amos_py.tasks._options import Fixes
 
+_QUANTISED_PERIOD = 7  # On a GPU, one in so many workloads is quantised.
 _GROUPS = (16, 32, 64, 96, 128, 128, 256, 24)
 _STREAM: Fixes = {"swap": 1, "patch": 1}
 _SCALED_DTYPES = ("fp8", "fp8", "fp8", "int8", "int8", *OTHER_8_BIT_DTYPES)
@@ -29,6 +30,14 @@ class QuantisedCase(Case):
 
     def traits(self) -> dict[str, tuple[str, ...]]:
         return {"quantised": (self.kind + ", frozen" * self.frozen,), "dtype": (self.dtype,)}
+
+
+def draw_gpu_case(number: int, styles: Sequence[str], seed: int = 0) -> Case:
+    """Quantised workloads come between the others, which keep all their turns."""
+    quantised_count, place = divmod(number + 1, _QUANTISED_PERIOD)
+    if place == 0:
+        return draw_quantised_case(quantised_count - 1, styles, seed)
+    return draw_case(number - quantised_count, styles, seed, GPU_DTYPES, (*OPERATORS, *CHAINS))
 
 
 def draw_quantised_case(number: int, styles: Sequence[str], seed: int = 0) -> QuantisedCase:

@@ -14,18 +14,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from _random_workloads import SMALL_STYLES, draw_case
+from _random_quantised import draw_gpu_case
+from _random_workloads import SMALL_STYLES
 from _sanitizer import Sample, Verdict, run_batch, tagged
 
 import amos_py as amos
 from amos_py.commands._sampling import spread_samples
 from amos_py.core._files import write_whole
 from amos_py.hw_abstraction._devices import Device
-from amos_py.operators import parse_workload
 from amos_py.runtime._compiler import compile_source
 from amos_py.runtime._cuda._discovery import find_gpu
 from amos_py.tasks._options import narrow
-from amos_py.tasks._workloads import build_generator
+from amos_py.tasks._workloads import Workload, build_generator
 from amos_py.workers._machine import usable_cores
 from amos_py.workers._pool import pool_for
 
@@ -50,8 +50,8 @@ PASSES = {
 def build_sample(number: int, seed: int, device: Device) -> Sample:
     """The tools are slow, so the workload is small. Planned for two SMs, it still has several waves."""
 
-    case = draw_case(number, (*SMALL_STYLES, "aligned", "aligned"), seed)
-    operator, two_sms = parse_workload(*case.arguments), replace(device, sm_count=2, blocks_per_sm=1)
+    case = draw_gpu_case(number, (*SMALL_STYLES, "aligned", "aligned"), seed)
+    operator, two_sms = Workload(*case.arguments).operator(), replace(device, sm_count=2, blocks_per_sm=1)
     generator = case.narrowed(lambda fix: build_generator(operator, two_sms, narrow(None, "all", False, fix)))
     config = next(spread_samples(generator.space, random.Random(f"{seed} {number}")))
     plan = generator.plan(config)

@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from typing import Any
 
-from _random_quantised import draw_quantised_case
+from _random_quantised import draw_gpu_case, draw_quantised_case
 from _random_workloads import CHAINS, GPU_DTYPES, LARGE_STYLES, OPERATORS, SMALL_STYLES, Case, draw_case
 
 import amos_py as amos
@@ -21,8 +21,6 @@ from amos_py.workers._machine import usable_cores
 from amos_py.workers._pool import pool_for
 
 Summary = dict[str, Any]  # as `amos.check` gives it
-
-_QUANTISED_PERIOD = 7  # On a GPU, one in so many workloads is quantised.
 
 
 def check_case(case: Case, flags: argparse.Namespace) -> Summary:
@@ -107,7 +105,6 @@ def _types_of_processor() -> list[str]:
 
 
 def _draw(number: int, flags: argparse.Namespace) -> Case:
-    """Quantised workloads come between the others, which keep all their turns."""
     styles = SMALL_STYLES if flags.small else (*SMALL_STYLES, *LARGE_STYLES)
     if flags.device == "cpu":
         return draw_case(
@@ -115,10 +112,7 @@ def _draw(number: int, flags: argparse.Namespace) -> Case:
         )
     if flags.chains:
         return draw_case(number, styles, flags.seed, GPU_DTYPES, CHAINS)
-    quantised_count, place = divmod(number + 1, 1 if flags.quantised else _QUANTISED_PERIOD)
-    if place == 0:
-        return draw_quantised_case(quantised_count - 1, styles, flags.seed)
-    return draw_case(number - quantised_count, styles, flags.seed, GPU_DTYPES, (*OPERATORS, *CHAINS))
+    return (draw_quantised_case if flags.quantised else draw_gpu_case)(number, styles, flags.seed)
 
 
 def stress(flags: argparse.Namespace) -> Tally:

@@ -21,6 +21,7 @@ def profile_kernel(
     db: flags.Db = None,
     load: flags.Load = None,
     as_json: flags.Json = False,
+    frozen: flags.Frozen = False,
 ) -> Reply:
     """Run the best stored kernel under ncu, and sum up its counters."""
     from .. import commands
@@ -28,6 +29,6 @@ def profile_kernel(
     from ..report import print_kernel_profile
     from ..tasks import Workload
 
-    request = Workload(workload, dtype, accumulate, out_dtype)
+    request = Workload(workload, dtype, accumulate, out_dtype, frozen=frozen)
     profile = commands.profile_kernel(request, choose_evaluator(device), intrinsic, db, ncu)
     return Reply(profile, print_kernel_profile)

@@ -34,6 +34,7 @@ def profile_kernel(
             workload.accumulate,
             workload.out_dtype,
         ],
+        "frozen": workload.frozen,
         "gpu_index": evaluator.gpu_index,
         "description": description_to_json(winner.program),
         "source": winner.program.source,

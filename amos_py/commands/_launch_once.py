@@ -8,7 +8,6 @@ from ..core import AmosError, keep_torch_out_of_tvm
 
 
 def launch_once(request_file: Path) -> None:
-    from ..operators import parse_workload
     from ..records import program_from_json
     from ..runtime import (
         NAN_BYTE,
@@ -20,10 +19,11 @@ def launch_once(request_file: Path) -> None:
         load_reference,
         primary_context,
     )
+    from ..tasks import Workload
 
     request = json.loads(request_file.read_text(encoding="utf-8"))
     program = program_from_json(request["description"], request["source"])
-    operator = parse_workload(*request["workload"])
+    operator = Workload(*request["workload"], frozen=request["frozen"]).operator()
     call("cuCtxSetCurrent", primary_context(request["gpu_index"]))
     stream = create_stream()
     bench, reference = Workbench(operator, 0, stream), load_reference(operator, program.arch)

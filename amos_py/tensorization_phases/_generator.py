@@ -12,12 +12,24 @@ from typing import Any
 from ..core import InputError
 from ..hw_abstraction import Machine
 from ..ir import Operator
-from ..space import ParamGenerator, Value
+from ..space import ParamGenerator, Space, Value
 from ._target import Target
 from .mapping._mapping import MappingGenerator
 from .mapping._match import match
 
 _DRAWS_BEFORE_EMPTY = 4  # One draw can fail where the fixed knobs leave few points.
+
+
+def has_a_point(space: Space) -> bool:
+    rng = random.Random(0)
+    return any(space.sample(rng) is not None for _ in range(_DRAWS_BEFORE_EMPTY))
+
+
+def require_a_point(operator: Operator, space: Space, is_narrowed: bool = True) -> None:
+    if not has_a_point(space):
+        reason = space.rejections.most_common(1)[0][0]
+        mend = "fix fewer knobs" if is_narrowed else "try another --intrinsic"
+        raise InputError(f"no schedule is left for {operator.name}, mostly because {reason}; {mend}")
 
 
 class ScheduleGenerator(Target):
@@ -45,11 +57,7 @@ class ScheduleGenerator(Target):
         mappings = list(dict.fromkeys(pair.virtual for pair in pairs))
         allowed = [(*pair.intrinsic.split(":"), pair.name) for pair in pairs]
         self.__setstate__((operator, device, intrinsics, mappings, allowed, fixed or {}))
-        rng = random.Random(0)
-        if all(self.space.sample(rng) is None for _ in range(_DRAWS_BEFORE_EMPTY)):
-            reason = self.space.rejections.most_common(1)[0][0]
-            mend = "fix fewer knobs" if fixed else "try another --intrinsic"
-            raise InputError(f"no schedule is left for {operator.name}, mostly because {reason}; {mend}")
+        require_a_point(operator, self.space, is_narrowed=bool(fixed))
 
     def __getstate__(self) -> tuple[Any, ...]:
         """The instructions travel too, since another process may not have registered them."""

@@ -97,6 +97,14 @@ def test_what_goes_wrong_in_ncu_is_told(profile, capsys, output, status, message
     assert message in capsys.readouterr().err.splitlines()[-1]
 
 
+def test_a_frozen_kernel_is_found_and_launched_as_one(profile, capsys):
+    assert profile(report(), "--frozen") != 0
+    tuned = amos.tune(WORKLOAD, trials=2, strategy="random", frozen=True, progress=False)
+    assert profile(report(), "--frozen") == 0
+    request = json.loads(Path("request").read_text())
+    assert request["frozen"] and request["source"] == tuned.kernel.source
+
+
 def test_it_needs_ncu_a_gpu_and_a_tuned_kernel(profile, capsys):
     assert profile("", "--ncu", "./absent") == 1
     assert profile("", "--device", "model:h100") == 2

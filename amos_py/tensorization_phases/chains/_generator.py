@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...core import InputError
 from ...hw_abstraction import Device, Intrinsic
 from ...ir import ChainOperator, Operator
 from ...space import CDParamGenerator, Config, Either, ParamGenerator, Space, Value, joined_knobs
-from .._generator import narrowed
+from .._generator import has_a_point, narrowed, require_a_point
 from .._target import Target
 from ..cuda._demand import DEMAND_NAMES, Demand
 from ..mapping._match import match
@@ -34,17 +32,7 @@ def fused_generator(operator: Operator, device: Device, intrinsic: str | None) -
         return None
     intrinsics = fusing_intrinsics(match(operator, device, intrinsic))
     generator = FusedGenerator(operator, device, intrinsics, {}) if intrinsics else None
-    return generator if generator and generator.planner.intrinsics and _has_a_point(generator.space) else None
-
-
-def _has_a_point(space: Space) -> bool:
-    return space.sample(random.Random(0)) is not None
-
-
-def _require_a_point(operator: Operator, space: Space) -> None:
-    if not _has_a_point(space):
-        reason = space.rejections.most_common(1)[0][0]
-        raise InputError(f"no schedule is left for {operator.name}, mostly because {reason}; fix fewer knobs")
+    return generator if generator and generator.planner.intrinsics and has_a_point(generator.space) else None
 
 
 class FusedGenerator(ChainTarget):
@@ -73,7 +61,7 @@ class FusedGenerator(ChainTarget):
     def with_fixed(self, fixed: Fixed) -> FusedGenerator:
         operator, device, intrinsics, _ = self._ingredients
         generator = FusedGenerator(operator, device, intrinsics, fixed) if fixed else self
-        _require_a_point(self.operator, generator.space)
+        require_a_point(self.operator, generator.space)
         return generator
 
     def plan(self, config: Config) -> FusedPlan:
@@ -101,7 +89,7 @@ class PassOrFusedGenerator(ChainTarget):
 
     def __init__(self, in_a_pass: Target, fused: FusedGenerator, fixed: Fixed) -> None:
         self.__setstate__((in_a_pass, fused, fixed))
-        _require_a_point(fused.operator, self.space)
+        require_a_point(fused.operator, self.space)
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._ingredients
