@@ -28,9 +28,7 @@ class BackendOptions:
     emulate: str | None = None  # CPU tensors run in the emulator of this model device
     inductor: bool | str | None = None  # it compiles the rest, by default on a GPU; text names its mode
     only_wins: bool = True  # Inductor keeps the layers that it runs faster
-    chains: bool | str = (
-        False  # True fuses those that cost no accuracy and have static sizes, and "all" the rest too
-    )
+    chains: bool | str = True  # those that cost no accuracy and have static sizes; "all" adds the rest
     frozen: bool = False  # the weights no longer change
     dependent_launch: bool = True  # a kernel starts beside the one before it, where that is faster
     cpu: bool = False  # CPU tensors run in kernels for this machine's processor

@@ -140,9 +140,10 @@ def test_frozen_weights_are_joined_folded_and_laid_out_once_for_each_model(compi
         *(Transformer().to(dtype).eval() for _ in range(2)),
         torch.randn(2, 8, 3, 3).to(dtype),
     )
-    ours = compiled(first, frozen=True, **place)
+    options = place | {"frozen": True, "chains": False}  # A fused gated layer would not be joined.
+    ours = compiled(first, **options)
     assert_as_eager(ours, first, x)
-    assert_as_eager(compiled(second, frozen=True, **place), second, x)
+    assert_as_eager(compiled(second, **options), second, x)
     (summary,) = compiled.summaries
     assert products(summary) == {"dense:m=8,n=48,k=16,epilogue=bias": 1, "dense:m=8,n=32,k=16": 1}
 
