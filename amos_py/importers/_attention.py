@@ -11,12 +11,10 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ._matches import RESHAPES, LayerMatch, Recipe, known_sizes, operator_name, value_of
-from ._spelling import spell
+from ._spelling import MOST_HEAD_SIZE, attention
 
 aten = torch.ops.aten
 SAME_AXES, HEADS_INSIDE = (0, 1, 2, 3), (0, 2, 1, 3)
-_MOST_HEAD_SIZE = 256
-_SAME_SCALE = 1e-6  # The softmax magnifies any more by the size of its scores.
 _SCALINGS = (aten.mul.Tensor, aten.mul.Scalar, aten.div.Tensor, aten.div.Scalar)
 
 
@@ -26,6 +24,7 @@ class AttentionMatch(LayerMatch):
 
     heads: Sequence[Node]  # the queries, the keys and the values, each [b, h, length, d]
     has_turned_keys: bool = False  # they are [b, h, d, length]
+    scale: float | None = None  # None stands for the usual one.
     is_causal: bool = False
     mask: Node | None = None
     true_hides: bool = False  # This is about a mask of truth values.
@@ -70,11 +69,9 @@ class AttentionMatch(LayerMatch):
         return "".join(name for name, same in zip("bhq", is_same, strict=False) if not same) + "k"
 
     def workload(self, evaluate: Callable[[Any], int | None]) -> str:
-        (b, h, q, d), (_, kv_h, kv, _), (*_, dv) = (known_sizes(each.shape, evaluate) for each in self.values)
-        words = {"layout": self.layout, "mask": self.mask_axes if self.mask else "none"}
-        return spell(
-            "attention", (), b=b, h=h, kv_h=kv_h, q=q, kv=kv, d=d, dv=dv, causal=int(self.is_causal), **words
-        )
+        q, _, v = (known_sizes(each.shape, evaluate) for each in self.values)
+        mask = self.mask_axes if self.mask else "none"
+        return attention(q, v, self.scale, causal=int(self.is_causal), layout=self.layout, mask=mask)
 
 
 def find_attention(graph: Any) -> Iterator[AttentionMatch]:
@@ -88,12 +85,11 @@ def find_attention(graph: Any) -> Iterator[AttentionMatch]:
             if name in ("_softmax", "_safe_softmax")
             else None
         )
-        if found and _has_our_form(*found):
-            yield _laid_out(found[0])
+        if found and _has_our_form(found):
+            yield _laid_out(found)
 
 
-def _fused(node: Node) -> tuple[AttentionMatch, Any] | None:
-    """The match, and the factor of its scores. None stands for the usual one."""
+def _fused(node: Node) -> AttentionMatch | None:
     given = (
         dict(zip((each.name for each in node.target._schema.arguments), node.args, strict=False))
         | node.kwargs
@@ -111,11 +107,11 @@ def _fused(node: Node) -> tuple[AttentionMatch, Any] | None:
         given.get("attn_mask") or given.get("attn_bias"),
     )
     return AttentionMatch(
-        nodes=nodes, heads=heads, is_causal=bool(given.get("is_causal")), mask=mask
-    ), given.get("scale")
+        nodes=nodes, heads=heads, scale=given.get("scale"), is_causal=bool(given.get("is_causal")), mask=mask
+    )
 
 
-def _written_out(softmax: Node) -> tuple[AttentionMatch, Any] | None:
+def _written_out(softmax: Node) -> AttentionMatch | None:
     if value_of(softmax).dim() != 4 or softmax.args[1] not in (3, -1):
         return None
     after = [softmax]
@@ -156,7 +152,8 @@ def _written_out(softmax: Node) -> tuple[AttentionMatch, Any] | None:
     inner = {*(node for each in trails for node in each.own), *passed, *after, second}
     inner |= {user for node in inner for user in node.users if _is_assertion(user)}
     match.nodes = [first, *sorted(inner - {first}), result]
-    return match, math.prod(each.factor for each in (before, *trails))
+    match.scale = math.prod(each.factor for each in (before, *trails))
+    return match
 
 
 class _Trail:
@@ -239,17 +236,15 @@ def _narrows(node: Node) -> bool:
     return new.dtype != old.dtype and new.itemsize <= old.itemsize
 
 
-def _has_our_form(match: AttentionMatch, scale: Any) -> bool:
+def _has_our_form(match: AttentionMatch) -> bool:
     if any(value_of(each).dim() != 4 for each in match.heads):
         return False
     q, k, v = match.values
     sizes = (q.shape[1], k.shape[1], q.shape[3], v.shape[3])
-    if not all(isinstance(size, int) and size > 0 for size in sizes) or max(sizes[2:]) > _MOST_HEAD_SIZE:
+    if not all(isinstance(size, int) and size > 0 for size in sizes) or max(sizes[2:]) > MOST_HEAD_SIZE:
         return False
     fits = q.shape[0] == k.shape[0] and k.shape[:3] == v.shape[:3] and sizes[0] % sizes[1] == 0
-    has_scale = scale is None or (
-        isinstance(scale, float) and math.isclose(scale, sizes[2] ** -0.5, rel_tol=_SAME_SCALE)
-    )
+    has_scale = match.scale is None or (isinstance(match.scale, int | float) and 0 < match.scale < math.inf)
     has_mask = not match.mask or value_of(match.mask).dtype in (q.dtype, torch.bool)
     return fits and has_scale and has_mask and q.dtype == k.dtype == v.dtype
 

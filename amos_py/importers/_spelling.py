@@ -9,6 +9,7 @@ from ..operators import read_workload
 from ._network import Unsupported
 
 Sizes = Sequence[int]
+MOST_HEAD_SIZE = 256  # of attention that is one kernel
 _BATCH_LETTERS = "abcdefghijlopqrs"
 
 
@@ -53,6 +54,14 @@ def product(a: Sizes, b: Sizes, layout: str, steps: Sequence[str]) -> str:
     lhs = "".join(letter for letter, size, _ in axes if size > 1) + ("mk" if layout[0] == "n" else "km")
     rhs = "".join(letter for letter, _, size in axes if size > 1) + ("kn" if layout[1] == "n" else "nk")
     return spell("einsum", steps, lhs=lhs, rhs=rhs, out="".join(batch) + "mn", m=m, n=n, k=k, **batch)
+
+
+def attention(q: Sizes, v: Sizes, scale: float | None, **keys: int | str) -> str:
+    """The queries and the values are [b, h, length, d]. No scale stands for the usual one."""
+    (b, h, length, d), (_, kv_h, kv, dv) = q, v
+    if scale is not None:
+        keys["scale"] = f"{scale:.7g}"  # A file may hold it in fp32, as the kernel does.
+    return spell("attention", (), b=b, h=h, kv_h=kv_h, q=length, kv=kv, d=d, dv=dv, **keys)
 
 
 def convolution(x: Sizes, w: Sizes, window: FilterWindow, steps: Sequence[str]) -> str:

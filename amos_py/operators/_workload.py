@@ -1,6 +1,7 @@
 """Workloads: `operator:key=value,...`, read without TVM and then built into an operator."""
 
 import functools
+import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -10,11 +11,15 @@ from ..ir import ACCUMULATORS, Operator, Types, WorkloadSpec, choose_types, quot
 from ._epilogue import EPILOGUE_STEPS
 from ._from_te import from_te
 from ._library import DEFINITIONS
-from ._library._definition import Choice, Definition, Key, Size, Subscripts
+from ._library._definition import Choice, Definition, Factor, Key, Size, Subscripts
 from ._library._quantised import quantised_types
 
 _EXAMPLE = "dense:m=32,n=1000,k=2048"
 _MOST_DIGITS = 18
+_LEAST_FACTOR, _MOST_FACTOR = 1e-9, 1e9  # Sums of fp16 then stay well within the range of fp32.
+_SAME_FACTOR = (
+    1e-6  # Seven digits spell the usual one. A softmax magnifies any more by the size of its scores.
+)
 
 
 def parse_workload(
@@ -93,7 +98,7 @@ def read_workload(text: str) -> WorkloadSpec:
             raise InputError(
                 f"{name} has no key {quoted(key_name)}; {suggestion(key_name, [*keys, 'epilogue'])}"
             )
-    missing = [key.name for key in keys.values() if key.name not in given and _default(key, {}) is None]
+    missing = [key.name for key in keys.values() if key.name not in given and _is_required(key)]
     if missing:
         raise InputError(
             f"{name} needs {', '.join(missing)}; add {','.join(f'{key}=...' for key in missing)}"
@@ -101,7 +106,9 @@ def read_workload(text: str) -> WorkloadSpec:
 
     values: dict[str, object] = {}
     for key in keys.values():
-        values[key.name] = _value(key, given[key.name]) if key.name in given else _default(key, values)
+        values[key.name] = (
+            _value(key, given[key.name], values) if key.name in given else _default(key, values)
+        )
     if definition.check:
         definition.check(values)
     epilogue = _epilogue(given.get("epilogue", "none"))
@@ -151,7 +158,13 @@ def _keys(definition: Definition, given: dict[str, str]) -> dict[str, Key]:
     return {key.name: key for key in (*subscripts, *map(Size, letters), *definition.keys)}
 
 
+def _is_required(key: Key) -> bool:
+    return not isinstance(key, Factor) and _default(key, {}) is None
+
+
 def _default(key: Key, earlier: dict[str, object]) -> object:
+    if isinstance(key, Factor):
+        return key.usual(earlier)
     if isinstance(key, Size) and key.like:
         return earlier.get(key.like, key.like)
     if isinstance(key, Size):
@@ -159,9 +172,11 @@ def _default(key: Key, earlier: dict[str, object]) -> object:
     return key.words[0] if isinstance(key, Choice) else None
 
 
-def _value(key: Key, text: str) -> object:
+def _value(key: Key, text: str, earlier: dict[str, object]) -> object:
     if isinstance(key, Subscripts):
         return text
+    if isinstance(key, Factor):
+        return _read_factor(key.name, text, key.usual(earlier))
     if isinstance(key, Choice):
         word = key.aliases.get(text, text)
         if word not in key.words:
@@ -187,6 +202,16 @@ def read_size(key: Size, text: str) -> int:
     return int(text)
 
 
+def _read_factor(name: str, text: str, usual: float) -> float:
+    if not re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?", text):
+        raise InputError(f"{name} is {quoted(text)}, which is no number; write it as 0.125 or 1e-3")
+    if not _LEAST_FACTOR <= float(text) <= _MOST_FACTOR:
+        raise InputError(
+            f"{name} is {quoted(text)}; use a positive number, from {_LEAST_FACTOR:g} to {_MOST_FACTOR:g}"
+        )
+    return usual if math.isclose(float(text), usual, rel_tol=_SAME_FACTOR) else float(text)
+
+
 def _epilogue(text: str) -> tuple[str, ...]:
     steps = () if text == "none" else tuple(step.strip() for step in text.split("+"))
     for step in steps:
@@ -200,4 +225,4 @@ def _epilogue(text: str) -> tuple[str, ...]:
 def _spell(value: object) -> str:
     if isinstance(value, tuple):
         return str(value[0]) if len(set(value)) == 1 else "x".join(map(str, value))
-    return str(value)
+    return str(value).removesuffix(".0")

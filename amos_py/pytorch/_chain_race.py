@@ -88,5 +88,5 @@ def _attention_rivals(chain: AttentionMatch, products: Sequence[Call], random: R
         mask = random([size if kept else 1 for size, kept in zip(shape, is_kept, strict=True)], q.dtype)
     # PyTorch's fused kernels take only features that are neighbours.
     heads = [each if each.stride(-1) == 1 else each.contiguous() for each in (q, k, v)]
-    fused = partial(torch.nn.functional.scaled_dot_product_attention, *heads, mask)
+    fused = partial(torch.nn.functional.scaled_dot_product_attention, *heads, mask, scale=chain.scale)
     return [fused, lambda: (products[0]().softmax(-1), products[1]())] if len(products) == 2 else [fused]

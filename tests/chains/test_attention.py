@@ -37,6 +37,7 @@ PARTS = {
     ),
     "widest": ("attention:b=1,h=1,q=20,kv=40,d=256,epilogue=bias+residual", H100, {"intrinsic": AWAITED}),
     "packed": ("attention:b=2,h=2,kv_h=1,q=70,kv=70,d=32,layout=packed,mask=bqk", H100, {"producers": 1}),
+    "unscaled": ("attention:b=1,h=1,q=20,kv=50,d=32,scale=1,causal=1", H100, {}),
     "ones": ("attention:b=1,h=1,q=1,kv=1,d=1", H100, {}),
 }
 
@@ -74,6 +75,7 @@ def test_bf16_is_fused_too():
         "dv=8,mask=bk",
         "causal=1,mask=hqk",
         "layout=packed",
+        "scale=0.7,mask=bk",
     ],
 )
 def test_the_reference_is_what_pytorch_computes(keys):
@@ -154,9 +156,27 @@ def test_the_sizes_that_follow_others_are_left_out_of_the_name():
 
 
 @pytest.mark.parametrize(
+    ("given", "spelled"),
+    [
+        (32**-0.5, ""),
+        ("0.1767767", ""),
+        ("0.1768", ",scale=0.1768"),
+        ("1.0", ",scale=1"),
+        ("1E-5", ",scale=1e-05"),
+    ],
+)
+def test_only_an_unusual_scale_is_in_the_name(given, spelled):
+    sizes = "attention:b=1,h=1,q=2,kv=3,d=32"
+    assert parse_workload(f"{sizes},scale={given}") is parse_workload(sizes + spelled)
+    assert parse_workload(sizes + spelled).name == sizes + spelled
+
+
+@pytest.mark.parametrize(
     ("keys", "types", "message"),
     [
         ("kv_h=3", (), "kv_h=3 does not divide h=4"),
+        *((f"scale={text}", (), "use a positive number") for text in ("0", "-1", "1e999", "1e-50")),
+        *((f"scale={text}", (), "which is no number") for text in ("nan", "inf", "1/8", "1_0")),
         ("causal=2", (), "at most 1"),
         ("causal=1", ("int8",), "use a float dtype"),
         ("causal=1", ("fp16", "fp16"), "sums in fp32"),

@@ -32,8 +32,16 @@ def taken_apart(q, k, v):
         return functional.scaled_dot_product_attention(q, k, v, ~HIDDEN[3:4])
 
 
-def otherwise_scaled(q, k, v):
+def unscaled(q, k, v):
     return (q @ k.mT).softmax(-1) @ v
+
+
+def otherwise_scaled(q, k, v):
+    return functional.scaled_dot_product_attention(q, k, v, scale=24**-0.5)
+
+
+def negated(q, k, v):
+    return (q @ k.mT * -1.0).softmax(-1) @ v
 
 
 class Block(nn.Module):
@@ -64,11 +72,11 @@ def run(tmp_path, monkeypatch):
     )
 
     @torch.no_grad()
-    def compile_and_run(model, chains=True, **options):
+    def compile_and_run(model, **options):
         torch._dynamo.reset()
         model, x, summaries = model.half().eval(), torch.randn(2, 6, 16).half(), []
         options |= {"emulate": "model:a100", "db": tmp_path / "records.db", "summary": summaries.append}
-        got = torch.compile(model, backend=amos.torch_backend, options=options | {"chains": chains})(x)
+        got = torch.compile(model, backend=amos.torch_backend, options=options)(x)
         exact = copy.deepcopy(model).double()(x.double())
         assert (got - exact).norm() <= 4 * (model(x) - exact).norm()
         (summary,) = summaries
@@ -87,6 +95,8 @@ GATED = "gated_dense:m=12,n=24,k=16"
         (fused, True, "causal=1,layout=packed", {"inductor": True, "frozen": True}),
         (written_out, False, "layout=bshd,mask=qk", {}),
         (taken_apart, True, "layout=packed,mask=k", {"chains": "all"}),
+        (unscaled, True, "scale=1,layout=packed", {}),
+        (otherwise_scaled, False, "scale=0.2041241,layout=bshd", {}),
     ],
 )
 def test_the_back_end_runs_what_the_importer_lists(run, attend, is_packed, keys, options):
@@ -96,9 +106,9 @@ def test_the_back_end_runs_what_the_importer_lists(run, attend, is_packed, keys,
     assert chains(amos.workloads(model, torch.ones(2, 6, 16).half())) == chains(summary)
 
 
-def test_another_scale_or_type_leaves_the_products_apart():
+def test_a_negative_scale_or_another_type_leaves_the_products_apart():
     x = torch.ones(2, 6, 16)
-    kinds = [name.partition(":")[0] for name in chains(amos.workloads(Block(otherwise_scaled), x))]
+    kinds = [name.partition(":")[0] for name in chains(amos.workloads(Block(negated), x))]
     assert kinds == ["batch_matmul", "batch_matmul", "gated_dense"]
     assert chains(amos.workloads(Block(fused), x, dtype="int8")) == []
 

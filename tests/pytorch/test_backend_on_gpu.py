@@ -126,12 +126,13 @@ def test_each_chain_is_fused_between_inductors_kernels_or_has_lost_its_race(torc
             each.unflatten(-1, (4, 64)).transpose(1, 2) for each in functional.linear(x, w).chunk(3, -1)
         )
         y = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-        y = functional.scaled_dot_product_attention(y, k.tanh(), v, seen).transpose(1, 2).flatten(2)
+        y = functional.scaled_dot_product_attention(y, k.tanh(), v, seen, scale=0.2)
+        y = y.transpose(1, 2).flatten(2)
         return functional.silu(functional.linear(y, gate)) * functional.linear(y, up)
 
     x, seen = torch.randn(2, 200, 256).half().cuda(), torch.randn(2, 1, 1, 200).cuda() > -1
     weights = [torch.randn(rows, 256).half().cuda() / 16 for rows in (768, 512, 512)]
-    ours, summaries = compiled(model, only_wins=only_wins, chains=True)
+    ours, summaries = compiled(model, only_wins=only_wins)
     assert_close(ours(x, *weights, seen), model(x, *weights, seen))
     (summary,) = summaries
     assert summary["rest"] == "inductor", summary["notes"]

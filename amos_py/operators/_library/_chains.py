@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core import TYPES, InputError
 from .._epilogue import EPILOGUE_STEPS
-from ._definition import Choice, Definition, Key, Loops, MainSum, Size, Values, sizes
+from ._definition import Choice, Definition, Factor, Key, Loops, MainSum, Size, Values, sizes
 
 if TYPE_CHECKING:
     from ._builder import TeBuilder
@@ -64,7 +64,7 @@ def _attention(keys: Values, build: TeBuilder) -> MainSum:
 
     def score(at: Loops) -> Any:
         i, j = at["i"], at["j"]
-        value, scale = products(*row(at), j), 1 / math.sqrt(keys["d"])
+        value, scale = products(*row(at), j), keys["scale"]
         if cap := keys["softcap"]:
             value = te.tanh(value * constant(scale / cap)) * constant(cap)
         else:
@@ -127,6 +127,7 @@ _ATTENTION_KEYS: tuple[Key, ...] = (
     Size("kv_h", like="h"),
     *sizes("q kv d"),
     Size("dv", like="d"),
+    Factor("scale", lambda keys: 1 / math.sqrt(keys["d"])),
     Size("causal", 0, minimum=0, maximum=1),
     Size("window", 0, minimum=0),
     Size("softcap", 0, minimum=0),

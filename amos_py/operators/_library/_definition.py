@@ -11,7 +11,7 @@ from ...core import LARGEST_SIZE
 if TYPE_CHECKING:
     from ._builder import TeBuilder
 
-Values = Mapping[str, Any]  # A key holds an int, a word, or a tuple with an int for each axis.
+Values = Mapping[str, Any]  # A key holds a number, a word, or a tuple with an int for each axis.
 Loops = dict[str, Any]  # each loop's variable, by name
 
 
@@ -23,6 +23,14 @@ class Size:
     maximum: int = LARGEST_SIZE
     axes: int = 0  # With axes, the value is a tuple, which a workload writes as 2x1.
     like: str = ""  # By default it has the value of that earlier key.
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A positive real number."""
+
+    name: str
+    usual: Callable[[Values], float]  # It gives the default from the earlier keys.
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class Subscripts:
     name: str
 
 
-Key = Size | Choice | Subscripts
+Key = Size | Factor | Choice | Subscripts
 COMBINE = Choice("combine", ("and", "xor"))
 
 

@@ -39,8 +39,9 @@ def _attend(keys: Values, backend: SDPBackend, *tensors: torch.Tensor) -> torch.
         tensors = (*tensors[0].split([keys["h"], keys["kv_h"], keys["kv_h"]], dim=2), *tensors[1:])
     mask = _mask(keys, tensors[0].device, tensors[3:])
     options = {"is_causal": bool(keys["causal"]) and mask is None, "enable_gqa": keys["kv_h"] < keys["h"]}
+    q, k, v = map(turned, tensors[:3])
     with sdpa_kernel(backend):
-        return turned(functional.scaled_dot_product_attention(*map(turned, tensors[:3]), mask, **options))
+        return turned(functional.scaled_dot_product_attention(q, k, v, mask, scale=keys["scale"], **options))
 
 
 def _mask(keys: Values, device: torch.device, tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
