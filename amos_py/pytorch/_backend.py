@@ -184,19 +184,19 @@ def _try_chains(
     graph: Any, network: Network, options: BackendOptions
 ) -> tuple[dict[str, KernelRequest], _Supplied]:
     """The chains that beat what would run in their place, by their first nodes, and the kernels of both sides."""
-    if not options.chains:
-        return {}, {}
 
-    def chains_in(each: Any, kind: type) -> list[LayerMatch]:
+    def chains_in(each: Any) -> list[LayerMatch]:
         found = find_matches(each, Network(), partial(_may_fuse, options=options))
-        return [match for match in found if isinstance(match, kind)]
+        return [match for match in found if match.is_chain]
 
+    if not options.chains or not (candidates := chains_in(graph)):
+        return {}, {}
     # Merging hides a gated layer, and may put the tensors of attention side by side.
     unfused = torch.fx.GraphModule(graph.owning_module, copy.deepcopy(graph)).graph
     merged = merge_projections(unfused) if options.frozen else {}
-    chains = _with_requests(
-        [*chains_in(unfused, AttentionMatch), *chains_in(graph, GatedMatch)], network, options
-    )
+    attention = [each for each in chains_in(unfused) if isinstance(each, AttentionMatch)]
+    gated = [each for each in candidates if isinstance(each, GatedMatch)]
+    chains = _with_requests([*attention, *gated], network, options)
     if not chains:
         return {}, {}
     matches = find_matches(unfused, Network())
