@@ -63,6 +63,11 @@ class Network:
             raise Unsupported(f"Tensor Cores do not multiply {type_name}; name a --dtype")
         self.add(Layer(name, workload, operand_type(dtype or _OWN_TYPES[type_name])))
 
+    def fuses_chains(self, type_name: str, dtype: str | None) -> bool:
+        """Only a GPU fuses a chain, and only in 16 bits. The CPU's default type is fp32."""
+        listed = dtype or (self.default_dtype if type_name == "float32" else _OWN_TYPES.get(type_name))
+        return self.default_dtype != "fp32" and listed in ("fp16", "bf16")
+
     def add(self, layer: Layer) -> None:
         """Add a layer of a model."""
         if "conv" in layer.workload.partition(":")[0]:

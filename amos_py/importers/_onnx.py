@@ -1,10 +1,10 @@
-"""The workloads of an ONNX model: its products and convolutions, each with the steps that follow it."""
+"""The workloads of an ONNX model: its chains, and its products and convolutions with the steps that follow."""
 
+import contextlib
 import functools
 import math
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import onnx
@@ -13,33 +13,18 @@ from onnx import inliner
 
 from ..core import MOST_ONNX_BYTES, InputError
 from ._network import NO_PRODUCT, Dims, Layer, Network, Unsupported, require_node_count
+from ._onnx_activations import ACTIVATIONS, find_activation
+from ._onnx_attention import read_attention
+from ._onnx_gated import find_gated
+from ._onnx_graph import Chain, Graph, nested
 from ._onnx_quantized import as_float_node, common_type, float_form_of
 from ._onnx_shapes import Tensors, attributes, is_standard, node_name
+from ._onnx_views import Views
+from ._onnx_written_attention import find_written_attention
 from ._spelling import FilterWindow, Sizes, convolution, product
 
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _HINTS_OF_PRODUCTS = ("Conv", "Gemm", "MatMul", "Attention", "Einsum", "LSTM", "GRU", "RNN")
-# Each row has an epilogue step, the operator that computes it, and the settings that it must have.
-_ACTIVATIONS: dict[str, tuple[str, dict[str, float | bytes]]] = {
-    "relu": ("Relu", {}),
-    "relu6": ("Clip", {"min": 0, "max": 6}),
-    "gelu": ("Gelu", {"approximate": b"none"}),
-    "gelu_tanh": ("Gelu", {"approximate": b"tanh"}),
-    "silu": ("Swish", {"alpha": 1}),
-    "hardswish": ("HardSwish", {}),
-    "sigmoid": ("Sigmoid", {}),
-    "tanh": ("Tanh", {}),
-}
-# Exporters also write these steps as the value times an operator of the value.
-_GATES: dict[str, tuple[str, dict[str, float | bytes]]] = {
-    "silu": ("Sigmoid", {}),
-    "hardswish": ("HardSigmoid", {"alpha": 1 / 6, "beta": 0.5}),
-}
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "Gelu": {"approximate": b"none"},
-    "Swish": {"alpha": 1},
-    "HardSigmoid": {"alpha": 0.2, "beta": 0.5},
-}
 _INTEGER_STEPS = {"bias", "relu"}  # a positive scale may come after these
 # These only move or pick values, so a dequantised tensor stays on its grid of integers.
 _KEEP_VALUES = {
@@ -66,7 +51,7 @@ def read_onnx(path: str, dtype: str | None, dims: Dims, default_dtype: str) -> N
         require_node_count(_inlined_node_count(model))
         if model.functions:
             model = inliner.inline_local_functions(model)
-        network = _GraphReader(model.graph, Tensors(model, dims)).read(dtype, default_dtype)
+        network = _GraphReader(Graph(model.graph, Tensors(model, dims))).read(dtype, default_dtype)
     except InputError:
         raise
     except Exception as error:
@@ -82,7 +67,7 @@ def _inlined_node_count(model: Any) -> int:
     functions = {(each.domain, each.name, each.overload): each for each in model.functions}
 
     def count(nodes: Any) -> int:
-        every = (each for node in nodes for each in (node, *_nested(node)))
+        every = (each for node in nodes for each in (node, *nested(node)))
         return sum(expanded((each.domain, each.op_type, each.overload)) for each in every)
 
     @functools.cache
@@ -93,21 +78,16 @@ def _inlined_node_count(model: Any) -> int:
 
 
 class _GraphReader:
-    def __init__(self, graph: Any, tensors: Tensors) -> None:
-        self._nodes = list(graph.node)
-        self._tensors = tensors
-        self._outputs = {each.name for each in graph.output}
-        self._readers = defaultdict(list)
-        for node in self._nodes:
-            if node.op_type not in ("Shape", "Size"):
-                for name in dict.fromkeys(name for each in (node, *_nested(node)) for name in each.input):
-                    self._readers[name].append(node)
-        self._writers = {name: node for node in self._nodes for name in node.output}
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._tensors = graph, graph.tensors
         self._fused: set[int] = set()  # nodes are not hashable, so this holds their identities
 
     def read(self, dtype: str | None, default_dtype: str) -> Network:
         network = Network(default_dtype=default_dtype)
-        for node in self._nodes:
+        chains = {id(chain.nodes[0]): chain for chain in self._written_chains(dtype, network)}
+        for node in self._graph.nodes:
+            if id(node) in chains:
+                self._add_chain(chains[id(node)], dtype, network)
             is_constant = node.op_type == "Constant" or all(
                 name in self._tensors.values for name in node.output
             )
@@ -117,13 +97,49 @@ class _GraphReader:
                 self._fused.update(map(id, self._add_layer(node, dtype, network)))
             except Unsupported as error:
                 network.skip(node_name(node), node.op_type, str(error))
-            for inner in _nested(node):
+            for inner in nested(node):
                 if as_float_node(inner).op_type in _PRODUCTS:
                     network.skip(node_name(inner), inner.op_type, f"it is in the body of {node.op_type}")
         return network
 
+    @functools.cached_property
+    def _views(self) -> Views:
+        return Views(self._graph)
+
+    def _written_chains(self, dtype: str | None, network: Network) -> list[Chain]:
+        """They take their nodes before any epilogue can. The products of one that is not fused stay apart."""
+        chains = []
+        for node in self._graph.nodes:
+            chain = None
+            with contextlib.suppress(Unsupported):
+                chain = (
+                    find_written_attention(self._graph, self._views, node)
+                    if node.op_type == "Softmax"
+                    else find_gated(self._graph, node)
+                )
+            if not chain or not self._fused.isdisjoint(map(id, chain.nodes)):
+                continue
+            products = (each for each in chain.nodes if each.op_type in _PRODUCTS)
+            is_float = dtype or not any(self._quantized_type(each, network) for each in products)
+            if is_float and network.fuses_chains(self._tensors.type_name(chain.operand), dtype):
+                chains.append(chain)
+                self._fused.update(map(id, chain.nodes))
+        return chains
+
+    def _add_chain(self, chain: Chain, dtype: str | None, network: Network) -> None:
+        name, type_name = node_name(chain.nodes[0]), self._tensors.type_name(chain.operand)
+        network.add_from_model(name, chain.workload, type_name, dtype)
+        if chain.workload.startswith("gated"):
+            network.note("Gated layers are listed with weights of the shape [n, k], whatever the model's.")
+
     def _add_layer(self, node: Any, dtype: str | None, network: Network) -> list[Any]:
         """Add the node's layer, and return the nodes that its epilogue stands for."""
+        if is_standard(node) and node.op_type == "Attention":
+            chain = read_attention(self._graph, self._views, node)
+            if not network.fuses_chains(self._tensors.type_name(chain.operand), dtype):
+                raise Unsupported("it is one kernel only on a GPU, in fp16 or bf16")
+            self._add_chain(chain, dtype, network)
+            return []
         plain = as_float_node(node)
         spell, steps, fused = self._read_product(plain)
         operand = None if dtype else self._quantized_type(node, network)
@@ -161,8 +177,8 @@ class _GraphReader:
 
     def _type_before_dequantizing(self, value: str) -> str:
         """A float tensor gives an empty name. Scales by block change along the sum, which rules out integers."""
-        for _ in self._nodes:  # a damaged graph may have a cycle
-            if (writer := self._writers.get(value)) is None or writer.op_type not in _KEEP_VALUES:
+        for _ in self._graph.nodes:  # a damaged graph may have a cycle
+            if (writer := self._graph.writers.get(value)) is None or writer.op_type not in _KEEP_VALUES:
                 break
             value = writer.input[0]
         if writer is None or writer.op_type != "DequantizeLinear":
@@ -174,7 +190,7 @@ class _GraphReader:
         if not is_standard(node) or node.op_type not in _PRODUCTS:
             is_product = any(hint in node.op_type for hint in _HINTS_OF_PRODUCTS)
             raise Unsupported(
-                f"only ONNX's own {', '.join(_PRODUCTS)} and their quantised forms are read"
+                f"only ONNX's own Attention, {', '.join(_PRODUCTS)} and their quantised forms are read"
                 if is_product
                 else NO_PRODUCT
             )
@@ -208,13 +224,15 @@ class _GraphReader:
     def _fuse(self, value: str, shape: Sizes, channel_axis: int | None, steps: list[str]) -> list[Any]:
         """Add to `steps` what only this value feeds, up to an activation."""
         fused: list[Any] = []
-        while value not in self._outputs and not (steps and steps[-1] in _ACTIVATIONS):
+        while value not in self._graph.outputs and not (steps and steps[-1] in ACTIVATIONS):
             reshape = self._reshape(value, shape) if channel_axis == len(shape) - 1 else []
             if reshape:
                 value = reshape[0].output[0]
                 shape = self._tensors.shape(value) or ()
                 channel_axis = len(shape) - 1
-            step, nodes = self._activation(value) or self._addition(value, shape, channel_axis) or ("", [])
+            step, nodes = (
+                find_activation(self._graph, value) or self._addition(value, shape, channel_axis) or ("", [])
+            )
             is_norm = bool(nodes) and nodes[0].op_type == "BatchNormalization"
             # A normalisation's factor goes into the weights, which cannot scale a residual.
             fits = "residual" not in steps if is_norm else step not in steps
@@ -227,78 +245,21 @@ class _GraphReader:
 
     def _reshape(self, value: str, shape: Sizes) -> list[Any]:
         """Find a reshape that only regroups a product's rows, as after a Gemm on flattened tokens."""
-        nodes = self._chain(value, "Reshape")
-        if not nodes or nodes[0].output[0] in self._outputs:
+        nodes = self._graph.following(value, "Reshape")
+        if not nodes or nodes[0].output[0] in self._graph.outputs:
             return []
         return nodes if (self._tensors.shape(nodes[0].output[0]) or ())[-1:] == shape[-1:] else []
 
     def _addition(self, value: str, shape: Sizes, channel_axis: int | None) -> tuple[str, list[Any]] | None:
-        if channel_axis == 1 and (nodes := self._chain(value, "BatchNormalization")):
+        if channel_axis == 1 and (nodes := self._graph.following(value, "BatchNormalization")):
             return "bias", nodes
-        if not (nodes := self._chain(value, "Add")) or nodes[0].input[0] == nodes[0].input[1]:
+        if not (nodes := self._graph.following(value, "Add")) or nodes[0].input[0] == nodes[0].input[1]:
             return None
         other = self._tensors.shape(next(name for name in nodes[0].input if name != value))
         channels = tuple(size if axis == channel_axis else 1 for axis, size in enumerate(shape))
         if other is not None and (1,) * (len(shape) - len(other)) + other == channels:
             return ("residual" if other == shape and len(other) > 1 else "bias"), nodes
         return ("residual", nodes) if other == shape else None
-
-    def _activation(self, value: str) -> tuple[str, list[Any]] | None:
-        for step, (operator, settings) in _ACTIVATIONS.items():
-            if (nodes := self._chain(value, operator)) and self._is(nodes[0], operator, settings):
-                return step, nodes
-        # An activation that an exporter has written out has two readers of the value.
-        readers = self._readers[value]
-        for first, other in (readers, readers[::-1]) if len(readers) == 2 else ():
-            for step, gate in _GATES.items():
-                if self._is(first, *gate) and self._chain(first.output[0], "Mul") == [other]:
-                    return step, [first, other]
-            rest = self._chain(first.output[0], "Erf", "Add", "Mul")
-            if rest and self._scales(first, math.sqrt(0.5)) and self._has_constant(rest[1], 1):
-                if self._scales(other, 0.5) and self._chain(other.output[0], "Mul") == rest[2:]:
-                    return "gelu", [first, other, *rest]
-                last = self._chain(rest[2].output[0], "Mul")
-                if last and rest[2] is other and self._scales(last[0], 0.5):
-                    return "gelu", [first, *rest, *last]
-                if last and last[0] is other and self._scales(rest[2], 0.5):
-                    return "gelu", [first, *rest, *last]
-        return None
-
-    def _is(self, node: Any, operator: str, wanted: dict[str, float | bytes]) -> bool:
-        if node.op_type != operator:
-            return False
-        settings = _DEFAULTS.get(operator, {}) | attributes(node)
-        # From opset 11 on, Clip takes its bounds as inputs.
-        for key, name in zip(("min", "max"), node.input[1:], strict=False):
-            if (bound := self._tensors.values.get(name)) is not None and bound.size == 1:
-                settings[key] = bound.item()
-        return all(_matches(settings.get(key), each) for key, each in wanted.items())
-
-    def _chain(self, value: str, *operators: str) -> list[Any]:
-        """Find nodes of these types, each the only reader of the one before. The list is empty if one is missing."""
-        nodes = []
-        for operator in operators:
-            readers = self._readers[value]
-            if value in self._outputs or len(readers) != 1 or readers[0].op_type != operator:
-                return []
-            nodes.append(readers[0])
-            value = readers[0].output[0]
-        return nodes
-
-    def _scales(self, node: Any, factor: float) -> bool:
-        constant = {"Mul": factor, "Div": 1 / factor}.get(node.op_type)
-        return constant is not None and self._has_constant(node, constant)
-
-    def _has_constant(self, node: Any, wanted: float) -> bool:
-        known = (self._tensors.values[name] for name in node.input if name in self._tensors.values)
-        return any(each.size == 1 and math.isclose(each.item(), wanted, rel_tol=1e-2) for each in known)
-
-
-def _matches(given: Any, wanted: float | bytes) -> bool:
-    """A file holds 1/6 rounded, perhaps to half precision."""
-    if isinstance(given, float) and not isinstance(wanted, bytes):
-        return math.isclose(given, wanted, rel_tol=1e-3)
-    return bool(given == wanted)
 
 
 def _window(operator: str, settings: dict[str, Any], image: Sizes, taps: Sizes) -> FilterWindow:
@@ -326,11 +287,3 @@ def _window(operator: str, settings: dict[str, Any], image: Sizes, taps: Sizes) 
     return FilterWindow(
         stride, pads[:rank], pads[rank:], dilation, groups, output_pad if is_transposed else None
     )
-
-
-def _nested(node: Any) -> Iterator[Any]:
-    """Yield the nodes in the branches or the loop body of a node."""
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield inner
-            yield from _nested(inner)

@@ -36,6 +36,7 @@ class Tensors:
         graph = model.graph
         self._opsets = {"" if is_standard(each) else each.domain: each.version for each in model.opset_import}
         self._opset_imports = [helper.make_opsetid(*pair) for pair in self._opsets.items()]
+        self.softmax_axis = -1 if self._opsets.get("", 0) >= 13 else 1  # where a node names none
         self._types: dict[str, Any] = {}
         self._losses: dict[str, str] = {}
         self.values: dict[str, np.ndarray] = {}
@@ -133,6 +134,9 @@ class Tensors:
             return
         if node.op_type in ("Shape", "Size") and (shape := self.shape(node.input[0])) is not None:
             inputs = {node.input[0]: np.broadcast_to(np.int8(0), shape)}
+        elif node.op_type == "CastLike":  # It needs only the type of its second input.
+            like = np.zeros((), self.type_name(node.input[1]))
+            inputs = {node.input[1]: like, node.input[0]: self.values[node.input[0]]}
         elif node.op_type not in ("Conv", "ConvTranspose", "Gemm", "MatMul"):
             inputs = {name: self.values[name] for name in node.input if name}
         else:

@@ -11,7 +11,7 @@ import torch
 
 from ..core import InputError
 from ._aten import find_matches
-from ._matches import LayerMatch, operator_name, value_of
+from ._matches import operator_name, value_of
 from ._network import Dims, ExampleInputs, Layer, Network, Unsupported, check_dims, require_dims
 from ._quantised_products import QuantisedRecipe
 from ._saved_program import load_graph
@@ -43,13 +43,8 @@ def read_module(
         value = size.node.expr.subs({symbol: dims[name] for name, symbol in symbols.items()})
         return int(value) if value.is_number else None
 
-    def is_fused(chain: LayerMatch) -> bool:
-        """Only a GPU fuses a chain, and only in 16 bits. The CPU's default type is fp32."""
-        listed = dtype or (default_dtype if chain.type_name == "float32" else chain.type_name)
-        return default_dtype != "fp32" and listed.strip().lower() in ("fp16", "bf16", "float16", "bfloat16")
-
     network = Network(default_dtype=default_dtype)
-    for match in find_matches(graph, network, is_fused):
+    for match in find_matches(graph, network, lambda chain: network.fuses_chains(chain.type_name, dtype)):
         try:
             workload, recipe = match.workload(evaluate), match.recipe
             if isinstance(recipe, QuantisedRecipe):

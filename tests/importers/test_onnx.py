@@ -24,15 +24,6 @@ def build(nodes, inputs, constants=None, kind=onnx.TensorProto.FLOAT16, opset=20
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(model, **flags):
-        onnx.save(model, tmp_path / "model.onnx")
-        return amos.workloads(tmp_path / "model.onnx", **flags)
-
-    return read
-
-
 def names(listing):
     return [each["workload"] for each in listing["workloads"]]
 
