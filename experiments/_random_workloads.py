@@ -192,6 +192,7 @@ def _draw_keys(rng: random.Random, operator: str, style: str, dtype: str) -> dic
         keys |= {"h": sizes["kv_h"] * rng.choice([1, 1, 2, 3]), "q": rng.choice([sizes["q"], sizes["q"], 1])}
         keys |= {"mask": rng.choice(["none", "none", keys["mask"]])}
         keys |= {"q": sizes["kv"], "dv": sizes["d"]} if keys["layout"] == "packed" else {}
+        keys |= rng.choice([{}, {}, {"scale": 1}, {"scale": 0.03}])
     if operator == "einsum":
         keys |= dict(zip(("lhs", "rhs", "out"), rng.choice(_EINSUMS), strict=True))
     return keys

@@ -140,10 +140,12 @@ def compiled(model: torch.nn.Module, key: str, options: dict[str, Any] | None = 
 
 
 def our_options(name: str, folder: Path, flags: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    quiet = {"progress": False, "summary": None, "chains": CHAINS[flags.chains]}
+    quiet = {"progress": False, "summary": None}
     tuned = {"trials": flags.trials, "time": flags.seconds, "db": flags.db or folder / "tuned.db"}
     return {
-        "frozen": quiet | tuned | {"frozen": True, "inductor": flags.inductor},
+        "frozen": quiet
+        | tuned
+        | {"frozen": True, "inductor": flags.inductor, "chains": CHAINS[flags.chains]},
         "default": quiet | {"db": folder / f"{name}.db"},  # It must find no record.
     }
 
@@ -174,7 +176,8 @@ def study(flags: argparse.Namespace) -> Iterable[Study]:
         device = "cuda:0" if torch.cuda.is_available() else "model:h100"
     on_gpu = device.startswith("cuda")
     results: Study = {"device": torch.cuda.get_device_name(device) if on_gpu else device, "on_gpu": on_gpu}
-    results |= {"torch": torch.__version__, "seconds": flags.seconds, "cases": [], "failed": []}
+    results |= {"torch": torch.__version__, "seconds": flags.seconds, "chains": flags.chains}
+    results |= {"cases": [], "failed": []}
     restarted = [name for name in flags.only if name in STARTED_AGAIN and on_gpu and flags.inductor]
     process_count = max(len(flags.only) + len(restarted), len(restarted) * len(STARTERS))
     pool = ProcessPoolExecutor(process_count, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
@@ -263,7 +266,12 @@ if __name__ == "__main__":
         metavar="CASE",
         help="the models that Inductor also tunes (default %(default)s)",
     )
-    parser.add_argument("--chains", choices=CHAINS, default="none", help="which chains the back end may fuse")
+    parser.add_argument(
+        "--chains",
+        choices=CHAINS,
+        default="all",
+        help="those that the tuned contender may fuse (default %(default)s)",
+    )
     try:
         run_experiment("run_networks", parser.parse_args(), study, present)
     except ModuleNotFoundError as error:

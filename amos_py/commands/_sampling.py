@@ -8,15 +8,19 @@ from ..space import Config, Space, Value
 
 SPREAD_KNOBS = ("intrinsic", "shape", "mapping")
 REPEATS_BEFORE_GIVING_UP = 50  # a small space holds fewer schedules than were asked for
+# Under a rare fixed knob, each of some thousand mappings could take the solver a second to rule out.
+_REJECTIONS_BEFORE_ANY_WILL_DO = 300_000
 
 
 def spread_samples(space: Space, rng: random.Random) -> Iterator[Config]:
-    """Distinct schedules. DAGs take turns, and every DAG, shape and mapping is drawn early on."""
+    """Distinct schedules. DAGs take turns, and every DAG, shape and mapping is drawn early on if that is cheap."""
     undrawn = {name: _shuffled(space, name, rng) for name in SPREAD_KNOBS}
     dags = itertools.cycle(list(undrawn["intrinsic"]))
     seen: set[Config] = set()
-    repeats = 0
+    repeats, last_rejection = 0, space.rejections.total() + _REJECTIONS_BEFORE_ANY_WILL_DO
     for turn in itertools.count():
+        if space.rejections.total() > last_rejection:
+            undrawn = {name: [] for name in SPREAD_KNOBS}
         # One DAG may have most of the shapes, so a shape chooses the DAG only every other turn.
         leading = next((name for name in SPREAD_KNOBS if undrawn[name]), None)
         if leading is None or (turn % 2 and leading != "intrinsic"):

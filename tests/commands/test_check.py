@@ -7,7 +7,7 @@ import amos_py as amos
 from amos_py.commands._sampling import spread_samples
 from amos_py.hw_abstraction._devices import MODELS
 from amos_py.operators import parse_workload
-from amos_py.space._trial import Failure
+from amos_py.space import Failure, ParamGenerator, Rule, Space
 from amos_py.tensorization_phases import CUDAScheduleGenerator
 
 DENSE = "dense:m=16,n=24,k=32"
@@ -62,3 +62,15 @@ def test_the_emulator_is_compared_with_the_gpu(gpu, dtype, output_error, wrong):
 def test_on_a_model_device_the_emulator_checks_in_workers():
     summary = amos.check(DENSE, device="model:a100", samples=3, jobs=2, progress=False)
     assert (summary["checked"], summary["failures"], summary["ran_on"]) == (3, [], "emulator")
+
+
+def test_sampling_gives_up_covering_mappings_that_are_dear_to_rule_out(monkeypatch):
+    monkeypatch.setattr("amos_py.commands._sampling._REJECTIONS_BEFORE_ANY_WILL_DO", 1000)
+    sizes = {"intrinsic": 1, "shape": 1, "mapping": 400, "tile": 100}
+    knobs = [ParamGenerator(name, list(range(size))) for name, size in sizes.items()]
+    rule = Rule("one mapping fits", ("mapping", "tile"), lambda mapping, tile: mapping == 7)
+    space, required = Space(knobs, [], [rule]), set()
+    sample = space.sample
+    space.sample = lambda rng, pinned: required.add(pinned.get("mapping")) or sample(rng, pinned)
+    assert len(set(itertools.islice(spread_samples(space, random.Random(0)), 20))) == 20
+    assert len(required) < 20  # Each costs a hundred rejections.
