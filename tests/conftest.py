@@ -1,7 +1,10 @@
 import functools
+import gc
 import json
+import os
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from amos_py.cli import main
 from amos_py.core._errors import AmosError
@@ -15,6 +18,14 @@ def why_no_gpu():
         return None if find_gpu() else "needs an NVIDIA GPU"
     except AmosError as error:
         return f"the GPU is unusable: {error}"
+
+
+def pytest_configure():
+    # The other worker has the other core, so a library's threads must not spin while they wait for it.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
+    threadpool_limits(1, "blas")  # this process has loaded NumPy's already
+    # With Python's 700, the collector keeps walking all that TVM and PyTorch have imported.
+    gc.set_threshold(20_000)
 
 
 def pytest_addoption(parser):
@@ -42,6 +53,12 @@ def torch():
     if not module.cuda.is_available():
         pytest.skip("needs a CUDA build of PyTorch")
     return module
+
+
+@pytest.fixture
+def rough_surrogates(monkeypatch):
+    """A fit to a shipped space takes seconds, and few tests depend on how good it is."""
+    monkeypatch.setattr("amos_py.evaluators._surrogate._perceptrons._STEPS", (100, 100))
 
 
 @pytest.fixture

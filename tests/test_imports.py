@@ -54,22 +54,24 @@ DISTRIBUTIONS = {
 }
 
 
-@cache
 def imports_in(source):
     return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
+@cache
 def imported_names(folder):
     """Each in full, wherever in a file its import stands."""
+    names = []
     root = next(each for each in (folder, *folder.parents) if each.name == "amos_py").parent
     for path in folder.rglob("*.py"):
         package = ".".join(path.parent.relative_to(root).parts)
         for node in imports_in(path.read_text()):
             if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
+                names += [alias.name for alias in node.names]
             else:
                 module = resolve_name("." * node.level + (node.module or ""), package)
-                yield from (f"{module}.{alias.name}" for alias in node.names)
+                names += [f"{module}.{alias.name}" for alias in node.names]
+    return names
 
 
 def imported_layers(folder):
@@ -88,15 +90,22 @@ def offered_names(layer):
     return re.findall(r" as (\w+)", stub.read_text()) if stub.exists() else []
 
 
+@cache
+def attributes_in(folder):
+    """Each pair of words with a dot between them."""
+    text = "".join(path.read_text() for path in folder.rglob("*.py"))
+    return set(re.findall(r"\b(\w+)\.(?=(\w+))", text))
+
+
 def names_taken_from(layer):
     """What the top and the other packages import from `layer`, or take as its attribute."""
     others = [PACKAGE / other for other in LAYERS if other != layer]
     prefix = f"amos_py.{layer}."
     imported = [name for other in others for name in imported_names(other)]
     taken = {name.removeprefix(prefix) for name in imported if name.startswith(prefix)}
-    texts = "".join(path.read_text() for other in others for path in other.rglob("*.py"))
+    attributes = {name for other in others for owner, name in attributes_in(other) if owner == layer}
     public = {name for name, home in amos_py._HOMES.items() if home == f".{layer}"}
-    return taken, {*re.findall(rf"\b{layer}\.(\w+)", texts), *public}
+    return taken, attributes | public
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -8,6 +8,7 @@ import pytest
 import typer
 from manual_pages import PAGES, ROOT, amos_lines, anchors, blocks, prose, shell_lines
 from test_guides import GUIDES
+from test_pages import ARCHITECTURE
 
 import amos_py
 from amos_py.cli._commands import app
@@ -45,7 +46,7 @@ def flags_in(text):
 
 
 def commands_to_run(page):
-    lines = amos_lines(page)
+    lines = [] if page == ARCHITECTURE else amos_lines(page)  # test_pages.py runs those, at full size
     return [
         words for words in lines if not any(each.search(" ".join(words)) for each in (NEEDS_A_GPU, TOO_LONG))
     ]
@@ -90,12 +91,20 @@ def test_commands_and_flags_exist(page):
 
 
 @each_page_with(commands_to_run)
-def test_commands_run(page, amos, without_a_gpu):
+def test_commands_run(page, amos, without_a_gpu, rough_surrogates, monkeypatch):
+    # Figures are still drawn, but without the trial drawing that sets their margins.
+    monkeypatch.setattr("matplotlib.figure.Figure.get_layout_engine", lambda _: None)
+    monkeypatch.setattr("amos_py.studies._comparison._arenas._TEST_POINTS_ON_A_GPU", 12)
     for name, *arguments in commands_to_run(page):
         arguments = [provide(word, page) for word in arguments]
         if name != "record" and not any(word.startswith(("replay:", "surrogate:")) for word in arguments):
             arguments = [*map(shrink, arguments)]
         budget = "--whole 24" if "--whole" in arguments else SMALL_BUDGETS.get(name, "")
+        # Workers take seconds to start. They stay where they would have to find the reader's own code.
+        if name == "compare" and not any(".py:" in word for word in arguments):
+            budget += " --jobs 1"
+        if name == "compare" and "cpu" in arguments:
+            budget += " --trials 3"  # each is built and run
         amos(name, *arguments, *budget.split())
 
 

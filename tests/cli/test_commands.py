@@ -210,7 +210,7 @@ def test_a_guessed_rate_gives_no_share_of_the_floor(amos, dtype, has_share):
     assert ("% of the speed at the floor" in amos(*tune, "--dtype", dtype).out) == has_share
 
 
-def test_a_surrogates_summary_says_that_nothing_was_verified(amos):
+def test_a_surrogates_summary_says_that_nothing_was_verified(amos, rough_surrogates):
     flags = ("--device", "surrogate:whole-skinny", "--trials", 4, "--strategy", "random")
     lines = [line.split() for line in amos("tune", "dense:m=16,n=4096,k=4096", *flags).out.splitlines()]
     assert ["verified", "no"] in lines

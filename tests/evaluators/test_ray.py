@@ -25,7 +25,7 @@ from amos_py.hw_abstraction._devices import MODELS
 from amos_py.records._records import Run
 from amos_py.runtime._measure import _measurer
 from amos_py.runtime._measure._gpu_client import GpuClient
-from amos_py.workers._ray import _actors
+from amos_py.workers._ray import _actors, _connection
 from amos_py.workers._ray._connection import connect
 from amos_py.workers._ray._loopback import LOOPBACK, LoopbackNode, private_settings, visible_devices
 
@@ -79,7 +79,11 @@ def stored_trials(db):
 
 
 def test_two_nodes_are_killed_one_after_the_other(amos, add_node, monkeypatch, tmp_path):
-    head, second = add_node(), add_node()
+    # By default the head takes 15 s to count the five refused checks after which a node is dead.
+    head, second = (
+        add_node(RAY_health_check_initial_delay_ms="0", RAY_health_check_period_ms="200"),
+        add_node(),
+    )
     alone, shared = tmp_path / "alone.db", tmp_path / "shared.db"
     (expected,) = amos(*REPLAY, "--trials", 160, "--db", alone, "--json")["tasks"]
     on_ray = ["--ray", head.address, "--db", shared, "--json"]
@@ -103,6 +107,8 @@ def test_two_nodes_are_killed_one_after_the_other(amos, add_node, monkeypatch, t
 def test_a_cluster_that_falls_silent_ends_the_run_and_spares_the_process(add_node, monkeypatch):
     head = add_node()
     monkeypatch.setattr(Run, "add_trials", lambda *_: silence())
+    monkeypatch.setattr(_actors, "_SECONDS_BETWEEN_PINGS", 0.2)
+    monkeypatch.setattr(_connection, "_DISCONNECT_SECONDS", 1)
 
     def silence():
         monkeypatch.setattr(_actors, "SILENCE_SECONDS", 1)

@@ -56,7 +56,7 @@ def test_the_mapping_study_of_an_awkward_layer_runs_on_a_model_and_is_reported(
     assert "depthwise_conv2d:n=2," in page and "rank no mapping" in page
 
 
-def test_a_perfect_model_ranks_points_as_they_are_scored(run_script, tmp_path):
+def test_a_perfect_model_ranks_points_as_they_are_scored(run_script, tmp_path, rough_surrogates):
     flags = ("--spaces", "whole-skinny", "--strategies", "heron,gta", "--trials", 32, "--seeds", 1)
     assert "The cost model is perfect" in run_script("perfect_model", *flags)
     _, comparison = load_result(tmp_path / "perfect_model.curves.json.xz", None)

@@ -12,6 +12,8 @@ import amos_py as amos
 from amos_py.tensorization_phases import GENERATOR_VERSION
 
 GUIDES = ["adding-a-knob", "adding-an-instruction", "adding-an-operator", "coming-from-amos"]
+# No guide needs it, and TVM would spend seconds on importing it.
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None\n"
 
 
 def guide_blocks(page, language):
@@ -30,7 +32,7 @@ def source_tree(page, folder):
 
 
 def run_script(code, tree, folder):
-    (folder / "guide.py").write_text(code)
+    (folder / "guide.py").write_text(WITHOUT_TORCH + code)
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tree), os.environ.get("PYTHONPATH", "")])}
     ran = subprocess.run(
         [sys.executable, "guide.py"], cwd=folder, env=environment, capture_output=True, text=True

@@ -50,10 +50,8 @@ def test_instruction_compiles_is_emitted_and_computes(dag, shape, layout):
     )
     assert plan.parts()["layout"] == layout
     program = plan.build()
-    assert compile_source(program.source, program.arch).cubin
-    lines = [
-        line for line in compile_ptx(program.source, program.arch).splitlines() if OPCODES[dag.family] in line
-    ]
+    ptx = compile_ptx(program.source, program.arch)  # it raises unless ptxas takes it too
+    lines = [line for line in ptx.splitlines() if OPCODES[dag.family] in line]
     assert lines
     assert all(f".m{m}n{n}k{k}." in line for line in lines)
     assert all(f".{TYPES[dag.accumulate].ptx_name}." in line for line in lines)

@@ -10,6 +10,7 @@ from amos_py.evaluators import _measured
 from amos_py.runtime._cuda._discovery import Capacity
 from amos_py.space._trial import Failure
 from amos_py.tuning import _stored
+from amos_py.tuning._interpreter import search_settings
 
 DENSE = "dense:m=64,n=128,k=256"
 
@@ -97,15 +98,15 @@ def test_with_no_trials_the_analytic_model_picks_and_falls_to_its_next_pick(gpu)
     assert tune(trials=3).new_trials == 3
 
 
-def test_the_time_limit_is_kept_and_the_interpreter_left_as_it_was(gpu):
-    tune(trials=1)  # imports are not under test
-    gpu.trial_seconds, gpu.finalist_seconds = 0.05, 0.2
+def test_the_time_limit_is_kept_and_the_interpreter_left_as_it_was(clock, slow_finals):
+    clock.trial_seconds = 0.004
     interpreter = sys.getswitchinterval(), gc.get_threshold()
-    # On a busy machine no new trial may end in time, and a resumed run would then report its earlier winner.
-    result = tune(trials=10**6, time=1.5, fresh=True)
+    with search_settings:  # An earlier test's search may have left them on.
+        assert sys.getswitchinterval() != interpreter[0] and gc.get_threshold() != interpreter[1]
+    result = tune(trials=1000, time=1.5)
     assert (sys.getswitchinterval(), gc.get_threshold()) == interpreter
     assert result.stopped_by == "time"
-    assert 1.0 < result.seconds < 2.0
+    assert result.seconds == pytest.approx(1.5, rel=0.1)
 
 
 def test_a_space_that_is_used_up_ends_the_run_for_good(gpu):

@@ -1,10 +1,6 @@
-import gc
 import json
 import math
 import sqlite3
-import threading
-import time
-from concurrent.futures import Future
 from contextlib import closing
 from unittest import mock
 
@@ -33,33 +29,21 @@ def network(folder, size):
     return path
 
 
-@pytest.fixture(autouse=True)
-def frozen_heap():
-    """Collecting what earlier tests have left can take most of a second."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
-
-
 @pytest.fixture
-def emulations(monkeypatch):
+def emulations(monkeypatch, clock):
     """Lists the seconds and the failure of each one to come. The last stands for all that follow."""
     script = []
 
     def confirm(self, generator, finalists, deadline=None):
         config = finalists[0].config
         seconds, failure = script.pop(0) if script[1:] else script[0]
-        operator, future = generator.plan(config).operator, Future()
+        operator = generator.plan(config).operator
         program = Program("", "sm_90a", operator.inputs, operator.output, (), ())
         verdict = {"is_cut_short": True} if failure == HURRIED else {"failure": failure}
         outcome = Outcome(generator.predict_us(config), program=program, run_seconds=seconds, **verdict)
-        timer = threading.Timer(seconds, future.set_result, [[outcome]])
-        timer.daemon = True
-        timer.start()
-        return future
+        return clock.after(seconds, [outcome])
 
     monkeypatch.setattr(PredictedEvaluator, "confirm", confirm)
-    amos.mappings(DENSE, device="model:h100")  # imports are not under test
     return script
 
 
@@ -74,21 +58,18 @@ def interrupted_once(condition):
     return mock.patch.object(Finals, "collect", interrupted)
 
 
-def test_the_finals_of_a_network_shrink_to_the_time_that_is_left(gpu, tmp_path):
-    amos.tune(DENSE, trials=1, **QUICK)
-    gpu.finalist_seconds = 0.2
+def test_the_finals_of_a_network_shrink_to_the_time_that_is_left(slow_finals, tmp_path):
     summary = amos.tune_network(network(tmp_path, 6), scheduler="round-robin", trials=10**6, time=10, **QUICK)
     assert summary["seconds"] == pytest.approx(10, rel=0.1)
     assert [task["best"]["verified"] for task in summary["tasks"]] == [True] * 6
 
 
-def test_a_commands_start_up_counts(gpu, monkeypatch, capsys):
-    amos.tune(DENSE, trials=1, **QUICK)
-    gpu.finalist_seconds, find_gpu = 0.2, _device_choice.find_gpu
-    monkeypatch.setattr(_device_choice, "find_gpu", lambda index: time.sleep(2) or find_gpu(index))
-    started = time.perf_counter()
+def test_a_commands_start_up_counts(clock, slow_finals, monkeypatch, capsys):
+    find_gpu = _device_choice.find_gpu
+    monkeypatch.setattr(_device_choice, "find_gpu", lambda index: clock.sleep(2) or find_gpu(index))
+    started = clock.perf_counter()
     assert main(["tune", DENSE, "--strategy=random", "--trials=1000000", "--time=8", "--json"]) == 0
-    assert time.perf_counter() - started == pytest.approx(8, rel=0.1)
+    assert clock.perf_counter() - started == pytest.approx(8, rel=0.1)
     assert json.loads(capsys.readouterr().out)["seconds"] == pytest.approx(8, rel=0.1)
 
 
@@ -161,10 +142,9 @@ def test_a_hurried_winner_that_the_full_check_rejects_does_not_win(emulations):
     assert not caught.value.result.verified
 
 
-def test_a_python_calls_start_up_counts(gpu, monkeypatch):
-    amos.tune(DENSE, trials=1, **QUICK)
+def test_a_python_calls_start_up_counts(gpu, clock, monkeypatch):
     find_gpu = _device_choice.find_gpu
-    monkeypatch.setattr(_device_choice, "find_gpu", lambda index: time.sleep(1) or find_gpu(index))
+    monkeypatch.setattr(_device_choice, "find_gpu", lambda index: clock.sleep(1) or find_gpu(index))
     assert amos.tune(DENSE, trials=2, **QUICK).seconds > 1
 
 
