@@ -35,6 +35,7 @@ Ranges = Mapping[str, tuple[Expr, Expr]]  # the lowest and the highest value of 
 
 _FINITE_MASK = -1e7  # Beside any real score, one at or below this has no weight in fp32.
 _MOST_SAMPLED_ROWS = 1 << 16
+_FURTHEST_BOUND = 1 << 29  # It is past every key, and indices can be added to it within 32 bits.
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,18 @@ def key_range(score: Expr, key: Loop, extents: Extents, is_softmax: bool) -> Key
         for first in (Const(0), *found.firsts)
         for end in (Const(key.extent), *found.ends)
     ]
-    if analysis.found.is_exact and all(
-        not loads(width) and value_range(width, extents)[0] >= 1 for width in widths
-    ):
+    keeps_a_key = all(not loads(width) and value_range(width, extents)[0] >= 1 for width in widths)
+    if analysis.found.is_exact and keeps_a_key and not _may_mask(found.inside):
         return found
     return _Analysis(key, extents, lambda value: value == -math.inf).range_of(score)
+
+
+def _may_mask(score: Expr) -> bool:
+    """A tensor may hold a mask, as one of padding does, and so may any term with a huge constant."""
+    return any(
+        isinstance(node, Load) or (isinstance(node, Const) and -10 * abs(node.value) <= _FINITE_MASK)
+        for node in walk(score)
+    )
 
 
 def reads_safely(expr: Expr, extents: Extents) -> bool:
@@ -221,10 +229,22 @@ class _Analysis:
         size, rest = abs(coefficient), limit.without(name)
         # The term is at least the bound if it counts upwards, and else below it.
         rounded = rest * -1 + Affine((), size - 1) if coefficient > 0 else rest + Affine((), size)
-        bound = substitute(rounded.expr(), terms)
+        bound = substitute(rounded.expr(), terms | self._within_reach(rounded, terms))
         return self._bound(
             terms[name], bound if size == 1 else apply("floordiv", bound, size), coefficient > 0
         )
+
+    def _within_reach(self, bound: Affine, terms: Mapping[str, Expr]) -> dict[str, Expr]:
+        """A tensor may hold the largest integer to mean no limit, and a sum with that would wrap."""
+        weights = {name: abs(value) for name, value in bound.terms if loads(terms[name])}
+        if not weights or isinstance(bound.expr(), Var):
+            return {}
+        most = _FURTHEST_BOUND // sum(weights.values())
+        return {
+            name: apply("min", apply("max", terms[name], -most), most)
+            for name in weights
+            if max(map(abs, value_range(terms[name], self._extents))) > most
+        }
 
     def _bound(self, term: Expr, bound: Expr, is_first: bool) -> _Bounds:
         match term:

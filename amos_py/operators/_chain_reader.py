@@ -87,6 +87,9 @@ class _Factors:
             case Apply("select", (condition, kept, Const(0))) if _STATISTICS & variables(kept):
                 self.guards += conjuncts(condition)
                 self.add(kept)
+            case Apply("select", (condition, Const(0), kept)) if _STATISTICS & variables(condition):
+                self.guards.append(apply("not", condition))
+                self.add(kept)
             case _ if node != _ONE:
                 self.factors.append(node)
         return self
@@ -95,6 +98,11 @@ class _Factors:
 def _joined(op: str, parts: Iterable[Expr]) -> Expr:
     parts = list(parts)
     return functools.reduce(lambda left, right: apply(op, left, right), parts) if parts else _ONE
+
+
+def _guarded(guards: list[Expr], factors: list[Expr]) -> Expr:
+    product = _joined("mul", factors)
+    return apply("select", _joined("and", guards), product, 0.0) if guards else product
 
 
 def _scaled(expr: Expr, factor: float) -> Expr:
@@ -235,7 +243,11 @@ class _ChainReader:
             case _:
                 raise _NoChain
         _require(not _STATISTICS & variables(self._terms["max"]))
-        score, guards = self._terms["max"], found.guards
+        # A guard on the row's statistics alone keeps an empty row from dividing by zero.
+        row_guards = [
+            each for each in found.guards if _STATISTICS & variables(each) and not self._moves(each)
+        ]
+        score, guards = self._terms["max"], [each for each in found.guards if each not in row_guards]
         # A mask may stand around the exponential, and again inside the maximum.
         match score:
             case Apply("select", (condition, kept, Const(mask))) if mask <= _NEVER_LARGEST and set(
@@ -247,11 +259,9 @@ class _ChainReader:
             case _:
                 scale, rest = self._shift(exponent, score)
                 score = _scaled(score, scale)
-        weight = _joined("mul", [TERM, *along_key])
-        if guards:
-            weight = apply("select", _joined("and", guards), weight, 0.0)
+        weight = _guarded(guards, [TERM, *along_key])
         _require(variables(weight).isdisjoint((*_STATISTICS, PRODUCT.name)))
-        return _OnlineTerm(score, scale, weight, _joined("mul", [*of_row, *rest]))
+        return _OnlineTerm(score, scale, weight, _guarded(row_guards, [*of_row, *rest]))
 
     def _shift(self, exponent: Expr, maximised: Expr) -> tuple[float, list[Expr]]:
         """The scale for which the exponent is scale x (maximised - its maximum) + x, and exp(x) unless x is 0."""

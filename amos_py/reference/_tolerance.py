@@ -182,10 +182,25 @@ def is_float(expr: Expr, operator: Operator) -> bool:
     return any(is_float(arg, operator) for arg in expr.args)
 
 
+def _is_a_step(node: Expr) -> bool:
+    if isinstance(node, Cast):
+        return not TYPES[node.dtype].is_float
+    return isinstance(node, Apply) and node.op in (*LOGIC, *ROUNDINGS)
+
+
 def wrapped(expr: Expr, operator: Operator) -> Expr:
-    """`expr` for a reference, which has 64-bit integers: its data wraps as it does in 32-bit registers."""
+    """`expr` for a reference, which has 64-bit integers: its data wraps as it does in 32-bit registers.
+
+    Floats of the loops alone are rounded as a kernel's are where they decide a step, as in T5's buckets.
+    """
+
+    def in_fp32(node: Expr) -> Expr:
+        return Cast("fp32", node) if isinstance(node, Apply) and is_float(node, operator) else node
 
     def wrap(node: Expr) -> Expr:
+        is_of_loops = not loads(node) and not any(name.isupper() for name in variables(node))
+        if is_of_loops and _is_a_step(node) and operator.accumulate != "fp64":
+            return rewrite(node, in_fp32)
         can_overflow = node == SUM or (
             isinstance(node, Apply) and node.op in ("add", "sub", "mul", "shift_left")
         )

@@ -93,7 +93,7 @@ def _fields(kernel: Kernel, name: str) -> dict[str, object]:
     return {
         "name": name,
         "NAME": name.upper(),
-        "workload": re.sub(r"[^\w:=,+ -]", "?", f"{kernel.operator.name} in {kernel.operator.dtype}"),
+        "workload": re.sub(r"[^\w:=,.+ -]", "?", f"{kernel.operator.name} in {kernel.operator.dtype}"),
         "arch": program.arch,
         "arch_number": 10 * capability,
         "nvcc_flag": nvcc_flag(program.arch),

@@ -31,6 +31,13 @@ def test_a_chain_is_tuned_stored_shown_and_exported(amos, tmp_path):
     assert any("amos_main" in file.read_text() for file in (tmp_path / "out").glob("*.cu"))
 
 
+def test_an_export_spells_a_scale_as_it_was_given(amos, tmp_path):
+    amos("tune", f"{SMALL},scale=0.3", *ON_A_MODEL, "--trials", 0)
+    amos("export", f"{SMALL},scale=0.3", *ON_A_MODEL, "--out", tmp_path / "out")
+    (header,) = (tmp_path / "out").glob("*.h")
+    assert "scale=0.3" in header.read_text()
+
+
 def test_a_chain_that_cannot_be_fused_runs_and_says_so(tmp_path):
     result = amos_py.tune(TOO_WIDE, device="model:h100", trials=0, db=tmp_path / "records.db")
     (warning,) = result.warnings

@@ -1,6 +1,7 @@
 """Each spelling of a chain is found, means what was written, and runs as one kernel."""
 
 import dataclasses
+import math
 
 import numpy as np
 import pytest
@@ -93,6 +94,24 @@ def with_no_maximum(score, value):
     return weighted(lambda h, i, j: wide((terms[h, i, j] / total[h, i]).astype("float16")), value)
 
 
+def guarded_against_an_empty_row(score, value):
+    terms = shifted(score)[1]
+    total = along_keys(te.sum, terms, "total")
+    return weighted(
+        lambda h, i, j: wide(
+            te.if_then_else(total[h, i] == 0, 0.0, terms(h, i, j) / total[h, i]).astype("float16")
+        ),
+        value,
+    )
+
+
+def t5_bucket(i, j):
+    """Its logarithm is a whole number at distances of 16, 32 and 64, but only in fp32."""
+    distance = te.abs(j - i)
+    far = 8 + (te.log(wide(distance) / 8) / math.log(16) * 8).astype("int32")
+    return te.max(te.if_then_else(distance < 8, distance, te.min(far, 15)), 0)
+
+
 SLOPES = te.placeholder((HEADS,), "float32", "slopes")
 BIAS = te.placeholder((HEADS, ROWS, KEYS), "float16", "bias")
 BY_DISTANCE = te.placeholder((ROWS,), "float32", "by_distance")
@@ -109,6 +128,7 @@ VARIANTS = {
             masked_outside,
             with_dropout,
             with_no_softmax,
+            guarded_against_an_empty_row,
         )
     },
     "alibi": lambda: written(
@@ -118,6 +138,8 @@ VARIANTS = {
     "guarded_read": lambda: written(
         lambda s, h, i, j: te.if_then_else(j <= i, s / 4 + BY_DISTANCE[i - j], MASKED)
     ),
+    "t5": lambda: written(lambda s, h, i, j: s / 4 + BY_DISTANCE[t5_bucket(i, j)]),
+    "mask_of_floats": lambda: masked(lambda h, i, j: wide(j) <= wide(i) * 0.7),
     "added_mask": lambda: written(lambda s, h, i, j: s / 4 + te.if_then_else(j > i, MASKED, 0.0)),
     "mask_tensor": lambda: masked(lambda h, i, j: SEEN[i, j] > 0),
     "finite_mask": lambda: masked(lambda h, i, j: j <= i - 5, te.min_value("float32")),
@@ -190,6 +212,39 @@ def test_a_tile_takes_only_the_steps_that_its_rows_need():
 def test_a_finite_mask_skips_keys_only_if_every_row_keeps_one():
     assert masked(lambda h, i, j: j <= i, -1e30).key_range.ends
     assert not masked(lambda h, i, j: j < i, -1e30).key_range.ends
+
+
+@pytest.mark.parametrize(
+    "padding", [lambda i, j: wide(BIAS[0, i, j]), lambda i, j: -1e9 * te.max(wide(10 - j), 0.0)]
+)
+def test_a_finite_mask_skips_none_where_another_term_may_mask_the_kept_keys(padding):
+    def causal(mask):
+        return written(lambda s, h, i, j: te.if_then_else(j <= i, s + padding(i, j), mask))
+
+    assert causal(MASKED).key_range.ends and not causal(-1e9).key_range.ends
+
+
+LIMITS = te.placeholder((HEADS,), "int32", "limits")
+LIMITED = {
+    "window": lambda limit, i, j: te.abs(i - j) < limit,
+    "last_key": lambda limit, i, j: j <= limit,
+    "first_key": lambda limit, i, j: j >= limit,
+    "length": lambda limit, i, j: j < limit,
+    "blocks": lambda limit, i, j: j // 16 < limit,
+}
+
+
+@pytest.mark.parametrize("name", LIMITED)
+def test_a_limit_from_a_tensor_may_be_any_integer(name):
+    operator = masked(lambda h, i, j: LIMITED[name](LIMITS[h], i, j))
+    assert operator.key_range.firsts or operator.key_range.ends
+    inputs = [
+        np.int32([2**31 - 1, -(2**31)]) if tensor.name == "limits" else array
+        for tensor, array in zip(
+            operator.inputs, random_inputs(operator, np.random.default_rng(0)), strict=True
+        )
+    ]
+    checked_output(some_plan(operator), inputs)
 
 
 def test_a_maximum_of_something_else_is_no_softmax_and_still_runs():
