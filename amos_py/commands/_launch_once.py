@@ -23,7 +23,8 @@ def launch_once(request_file: Path) -> None:
 
     request = json.loads(request_file.read_text(encoding="utf-8"))
     program = program_from_json(request["description"], request["source"])
-    operator = Workload(*request["workload"], frozen=request["frozen"]).operator()
+    source, dtype, accumulate, out_dtype = request["workload"]
+    operator = Workload(source, dtype, accumulate, out_dtype, frozen=request["frozen"]).operator()
     call("cuCtxSetCurrent", primary_context(request["gpu_index"]))
     stream = create_stream()
     bench, reference = Workbench(operator, 0, stream), load_reference(operator, program.arch)

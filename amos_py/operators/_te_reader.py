@@ -314,7 +314,9 @@ class TeReader:
         if name == "tensor_load":
             return self.load(node.args[0], [self.read(index, scope) for index in list(node.args)[1:]])
         if name not in (*FUNCTIONS, "if_then_else", "fabs", "rsqrt", "exp2", "pow"):
-            raise InputError(f"the function {name} is unknown here; use {', '.join(FUNCTIONS)}, exp2 or rsqrt")
+            raise InputError(
+                f"the function {name} is unknown here; use {', '.join(FUNCTIONS)}, exp2 or rsqrt"
+            )
         args = [self.read(arg, scope) for arg in node.args]
         match name, args:
             case "if_then_else", _:
