@@ -142,10 +142,9 @@ def compiled(model: torch.nn.Module, key: str, options: dict[str, Any] | None = 
 def our_options(name: str, folder: Path, flags: argparse.Namespace) -> dict[str, dict[str, Any]]:
     quiet = {"progress": False, "summary": None}
     tuned = {"trials": flags.trials, "time": flags.seconds, "db": flags.db or folder / "tuned.db"}
+    tuned |= {"frozen": True, "inductor": flags.inductor, "chains": CHAINS[flags.chains]}
     return {
-        "frozen": quiet
-        | tuned
-        | {"frozen": True, "inductor": flags.inductor, "chains": CHAINS[flags.chains]},
+        "frozen": quiet | tuned,
         "default": quiet | {"db": folder / f"{name}.db"},  # It must find no record.
     }
 
