@@ -31,7 +31,6 @@ class StandInGpu:
     def __init__(self):
         self.jobs = 4
         self.trial_seconds = 0.001
-        self.finalist_seconds = 0
         self.starts = 0
         self.submitted = []
         self.built_ahead = []
@@ -76,7 +75,6 @@ class StandInGpu:
     def _retime(self, programs):
         outcomes = []
         for program in programs:
-            time.sleep(self.finalist_seconds)
             self.retimed.append(program)
             if failure := self.final_failure(len(self.retimed)):
                 outcomes.append(Outcome(failure=failure, reason="planted late", program=program))

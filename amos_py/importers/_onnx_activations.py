@@ -101,8 +101,8 @@ def _scales(graph: Graph, node: Any, factor: float) -> bool:
 
 
 def _has_constant(graph: Graph, node: Any, wanted: float) -> bool:
-    known = (graph.tensors.values[name] for name in node.input if name in graph.tensors.values)
-    return any(each.size == 1 and math.isclose(each.item(), wanted, rel_tol=1e-2) for each in known)
+    known = map(graph.scalar, node.input)
+    return any(each is not None and math.isclose(each, wanted, rel_tol=1e-2) for each in known)
 
 
 def _matches(given: Any, wanted: float | bytes) -> bool:

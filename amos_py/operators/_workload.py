@@ -17,9 +17,8 @@ from ._library._quantised import quantised_types
 _EXAMPLE = "dense:m=32,n=1000,k=2048"
 _MOST_DIGITS = 18
 _LEAST_FACTOR, _MOST_FACTOR = 1e-9, 1e9  # Sums of fp16 then stay well within the range of fp32.
-_SAME_FACTOR = (
-    1e-6  # Seven digits spell the usual one. A softmax magnifies any more by the size of its scores.
-)
+# Seven digits spell the usual one. A softmax magnifies any more by the size of its scores.
+_SAME_FACTOR = 1e-6
 
 
 def parse_workload(
