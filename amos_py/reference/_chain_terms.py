@@ -28,7 +28,7 @@ from ._tolerance import NORM, Errors, expected_expression, operands, sum_bound, 
 PRODUCT_NORM = Var("PRODUCT_NORM")  # the square root of the sum of the first product's squared terms
 ROW_DOUBT = Var("ROW_DOUBT")  # the sum of `summand_doubt`
 _HARD_BOUND_MARGIN = 2.0  # Doubts add as squares, and a few errors of full size may share their sign.
-# Only a huge finite mask has more, and fp32 then drops the score that it is added to.
+# Only a huge finite mask has more. fp32 then drops the score that it is added to, and so does the reference.
 _LARGEST_SCORE_DOUBT = 1.0
 
 
@@ -62,6 +62,8 @@ def chain_terms(operator: ChainOperator) -> ChainTerms:
     of_scores = Errors(second, {PRODUCT: sum_bound(chain.product).of(PRODUCT, PRODUCT_NORM)})
     term, term_doubt = score, of_scores.of(score)
     if chain.is_softmax:
+        is_huge = apply("lt", _LARGEST_SCORE_DOUBT / of_scores.rounding, apply("abs", score))
+        score = apply("select", is_huge, Cast("fp32", score), score)
         term = apply("exp", apply("sub", score, ROW_MAX))
         growth = apply("exp", apply("min", term_doubt, _LARGEST_SCORE_DOUBT))
         # One fast exponential makes the term, and others rescale it.

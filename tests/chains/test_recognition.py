@@ -221,7 +221,9 @@ def test_a_finite_mask_skips_none_where_another_term_may_mask_the_kept_keys(padd
     def causal(mask):
         return written(lambda s, h, i, j: te.if_then_else(j <= i, s + padding(i, j), mask))
 
-    assert causal(MASKED).key_range.ends and not causal(-1e9).key_range.ends
+    operator = causal(-1e9)
+    assert causal(MASKED).key_range.ends and not operator.key_range.ends
+    checked_output(some_plan(operator), random_inputs(operator, np.random.default_rng(0)))
 
 
 LIMITS = te.placeholder((HEADS,), "int32", "limits")
