@@ -15,6 +15,7 @@ from amos_py.hw_abstraction._devices import MODELS
 from amos_py.ir import random_array
 from amos_py.ir._types import MIXED_TYPES
 from amos_py.operators import from_te, parse_workload
+from amos_py.runtime._compiler import compile_source
 from amos_py.runtime._emulator import emulate, verify
 from amos_py.tasks import operator_warnings
 from amos_py.tensorization_phases import CUDAScheduleGenerator
@@ -78,6 +79,19 @@ def test_blocks_are_scaled_on_the_8_bit_instruction(dtype, knobs):
     plan = plainest_plan(BLOCKS, dtype, **knobs)
     assert plan.intrinsic.dag.dtype == dtype and plan.parts()["scales"] == "by blocks"
     assert verify(plan) is None
+
+
+@pytest.mark.parametrize("knobs", [{"swap": 0, "split_k": 1}, {"swap": 1, "split_k": 2}], ids=str)
+def test_lanes_take_turns_at_loading_the_scales_of_a_long_sum(knobs):
+    assert verify(plainest_plan("dense:m=40,n=40,k=1400,scaling=block", "fp8", **WGMMA, **knobs)) is None
+
+
+@pytest.mark.parametrize("unroll", [1, 4])
+def test_the_largest_scaled_tile_does_not_spill(unroll):
+    knobs = {"shape": "64x128x32", "swap": 0, "warps_m": 2, "frags_m": 2, "tile_k": 128, "registers": "moved"}
+    plan = plainest_plan("dense:m=512,n=512,k=2048,scaling=block", "fp8", **knobs, unroll=unroll, store="tma")
+    program = plan.build()
+    assert not compile_source(program.source, program.arch).resources["amos_main"].spill_bytes
 
 
 @pytest.mark.parametrize("scaling", ["row", "block"])

@@ -96,7 +96,7 @@ ELECT_ONE = DeviceFunction(
 def exchange(dtype: str) -> DeviceFunction:
     """The value held by the lane whose number differs in `bits`."""
 
-    def twin(warp: Warp, value: np.ndarray, bits: int) -> np.ndarray:
+    def twin(warp: Warp, value: np.ndarray, bits: Lanes) -> np.ndarray:
         warp.require_converged("__shfl_xor_sync")
         return value[np.arange(len(value)) ^ bits]
 
@@ -124,8 +124,7 @@ FENCE_PROXY = DeviceFunction(
 # its loads from global memory. This emits no instruction, and tells the emulator so.
 LOADS_HAVE_BEEN_USED = DeviceFunction("loads_have_been_used", "", "", lambda warp: warp.fence_proxy())
 
-# ptxas 13.0 joins two conversions of single sums into one, and may put that before the wait for their wgmma.
-# It moves nothing across this, which otherwise only ticks a counter of the profiler.
+# ptxas moves nothing across this, which otherwise only ticks a counter of the profiler.
 KEEP_ORDER = DeviceFunction("keep_order", "", asm("pmevent 0;"), lambda warp: None)
 
 

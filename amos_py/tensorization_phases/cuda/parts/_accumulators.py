@@ -156,5 +156,6 @@ class Accumulators:
             plan.store.mode == "direct" and plan.store.vector * plan.operator.output.bits < 32
         )
         is_awaited = plan.instruction.completion is Completion.AWAITED
+        # ptxas 13.0 joins two conversions of single sums into one, and may put that before the wait for their wgmma.
         if is_awaited and (stores_parts_of_words or rounds_on_the_way(plan.operator.epilogue)):
             builder.call(sync.KEEP_ORDER)

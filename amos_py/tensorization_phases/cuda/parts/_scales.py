@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ....hw_abstraction import Completion
+from ....hw_abstraction import Completion, sync
 from ....ir import Expr, Index, Operator, loads, steady_run, variables
 from ..._caches import analyses
 from ...mapping._axis import Axis
 from .._step_ahead import StepAhead
+from ..streams._picks import ROW_LANES
 from ._accumulators import Accumulators
 from ._part import Part
 from ._registers import may_hold
@@ -68,21 +69,15 @@ class Scales(Part):
             frags_n: int,
             warps: int,
             registers: str = "moved",
-            unroll: int = 1,
         ) -> bool:
             intrinsic = planner.intrinsics.get((name, shape))
             if intrinsic is None or name not in known:
                 return False
-            scaling, row_sums = (
-                _scaling(tiled, intrinsic, frags_m, frags_n),
-                frags_n * intrinsic.accumulator_registers,
-            )
-            needed = frags_m * row_sums + scaling.registers
-            # In an unrolled loop the compiler starts a block before it has added the last, even if it must spill.
-            needed += row_sums * (unroll > 1 and scaling.rounds > 0)
+            sums = frags_m * frags_n * intrinsic.accumulator_registers
+            needed = sums + _scaling(tiled, intrinsic, frags_m, frags_n).registers
             return may_hold(planner.device, intrinsic.instruction, needed, warps, registers)
 
-        for more in ((), ("registers",), ("registers", "unroll")):
+        for more in ((), ("registers",)):
             names = ("intrinsic", "shape", "frags_m", "frags_n", "consumers", *more)
             space.on_tile("the sums of a block do not fit the registers too", names, fits, is_limit=True)
 
@@ -169,27 +164,30 @@ class _ScaledSums(Accumulators):
         if plan.scaling.shared_columns:
             columns = list(range(0, unit_columns, plan.scaling.shared_columns))
         self._depths = range(0, plan.depth.size, plan.depth.size // plan.scaling.blocks)
-        sides = (
-            ((plan.rows, work.row), rows),
-            ((plan.columns, work.column), [self.column + at for at in columns]),
-        )
+        (of_rows, of_columns), columns = _scales(plan.tiled), [self.column + at for at in columns]
         self._steady = [
-            StepAhead(block, work, scale, *side, self._depths)
-            for scale, side in zip(_scales(plan.tiled), sides, strict=True)
+            StepAhead(block, work, of_rows, (plan.rows, work.row), rows, self._depths),
+            StepAhead(block, work, of_columns, (plan.columns, work.column), columns, self._depths, ROW_LANES),
         ]
         for steady in self._steady:
             steady.prefetch(block_depth(plan.operator))
-
-    def anticipate(self, step: Index) -> None:
-        self._points = [steady.take(step) for steady in self._steady]
+        self._block_registers = (
+            plan.scaling.fragments * plan.schedule.frags_n * self._intrinsic.accumulator_registers
+        )
 
     def multiply(self, work: WorkItem, stage: Index, step: Index, pending_batches: int = 0) -> None:
+        """The scales are made ready while the first instructions that need them run."""
         plan = self._block.plan
         views = [self._view(name, stage, step) for name in "ab"]
         for number, first_k in enumerate(self._depths):
-            scales = [self._held(at, of_side[number]) for at, of_side in enumerate(self._points)]
             for first in range(0, plan.schedule.frags_m, plan.scaling.fragments):
-                self._add(self._block_sums(views, first_k, first), first, *scales)
+                sums = self._start_block(views, first_k, first)
+                if number == first == 0:
+                    points = [steady.take(step) for steady in self._steady]
+                if first == 0:
+                    scales = [self._held(at, of_side[number]) for at, of_side in enumerate(points)]
+                self._multiply.finish(self._block.builder, sums, self._block_registers)
+                self._add(sums, first, *scales)
 
     def finish(self) -> None:
         """No instruction writes the sums."""
@@ -201,15 +199,25 @@ class _ScaledSums(Accumulators):
             builder.store(held, at, self._steady[side].value(scale, point))
         return held
 
-    def _block_sums(self, views: list[Any], first_k: int, first_fragment: int) -> Registers:
+    def _may_overlap_blocks(self) -> bool:
+        """The compiler starts a block before it has added the last, even if it must spill for that."""
+        plan = self._block.plan
+        needed = plan.accumulator_registers + plan.scaling.registers + self._block_registers
+        return not plan.scaling.rounds or may_hold(
+            plan.device, plan.instruction, needed, plan.crews * plan.consumer_warps, plan.schedule.registers
+        )
+
+    def _start_block(self, views: list[Any], first_k: int, first_fragment: int) -> Registers:
         plan, builder, multiply = self._block.plan, self._block.builder, self._multiply
         fragments = range(first_fragment, first_fragment + plan.scaling.fragments)
-        count = len(fragments) * plan.schedule.frags_n * self._intrinsic.accumulator_registers
-        depth = self._intrinsic.shape[2]
+        count, depth = self._block_registers, self._intrinsic.shape[2]
         sums = builder.registers("block_sums", count, self._intrinsic.signature.accumulator_type)
         transposed = (plan.a.tile.transposed, plan.b.tile.transposed)
         if (function := multiply.starting_function(transposed)) is None:
             self._intrinsic.fill.emit(builder, sums, count)
+        if not self._may_overlap_blocks():
+            multiply.settle(builder, self.registers, plan.accumulator_registers)
+            builder.call(sync.KEEP_ORDER)
         multiply.begin(builder)
         for k in range(first_k, first_k + self._depths.step, depth * plan.schedule.warps_k):
             a = self._fragments(0, views[0], self.slice * depth + k, fragments)
@@ -219,8 +227,7 @@ class _ScaledSums(Accumulators):
             ) as arguments:
                 builder.call(function or multiply.function(transposed), *arguments)
             function = None
-        multiply.end(builder, pending_batches=0)
-        multiply.settle(builder, sums, count)
+        multiply.end(builder, pending_batches=1)
         return sums
 
     def _add(self, sums: Registers, first_fragment: int, of_rows: Registers, of_columns: Registers) -> None:
