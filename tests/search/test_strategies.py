@@ -72,6 +72,17 @@ def test_auto_anneals_as_amos_does_once_an_option_of_the_annealing_is_set():
     assert search(make("auto", make_space(), exploration="0.3"), 3) != annealed
 
 
+def test_auto_hurries_to_a_first_batch_of_a_few_trials():
+    def points_seen(count):
+        seen = set()
+        make("auto", make_space(), prior=lambda config: seen.add(config) or bowl(config, (7, 7, 6))).ask(
+            count
+        )
+        return len(seen)
+
+    assert points_seen(4) < 0.75 * points_seen(5)
+
+
 def test_annealing_starts_from_the_priors_best():
     assert make("amos", make_space()).ask(4)[0] == ("good", 7, 7, 6)
 

@@ -28,12 +28,12 @@ class _Effort(NamedTuple):
 
 _OPTIONS_OF_THE_CLIMB = ("mapping_temperature", "exploration", "defaults")
 # The prior is worth climbing to its top. A model of a few trials is not, and it is climbed in every round.
-_WITH_PRIOR = _Effort(
+_THOROUGH = _Effort(
     192, (_Climb(32, 6, 4), _Climb(16, 8, 5), _Climb(8, 16, 4)), _Climb(16, 8, 2), _Climb(8, 8, 3)
 )
-_WITHOUT_PRIOR = _Effort(
-    64, (_Climb(16, 4, 3), _Climb(8, 8, 4), _Climb(4, 16, 3)), _Climb(12, 6, 1), _Climb(4, 8, 2)
-)
+_QUICK = _Effort(64, (_Climb(16, 4, 3), _Climb(8, 8, 4), _Climb(4, 16, 3)), _Climb(12, 6, 1), _Climb(4, 8, 2))
+# A first batch as small as this comes from a network that is short of time, and whose other layers wait.
+_FEW_TRIALS = 4
 _CONTENDERS = 300  # The starts are chosen among so many of the best points.
 
 
@@ -45,7 +45,7 @@ class AutoEntryGenerator(SAEntryGenerator):
         shared = {name: getattr(self.options, name) for name in _OPTIONS_OF_THE_CLIMB}
         self._climbs = self.options == AnnealingOptions(**shared)
         self._climber = Climber(space, self._scores, self.rng)
-        self._effort = _WITH_PRIOR if self.prior else _WITHOUT_PRIOR
+        self._effort = self._first_effort = _THOROUGH if self.prior else _QUICK
         if self._climbs:
             self._plain_choice_chance, self._shortlist_length = 0.85, 200
 
@@ -54,6 +54,7 @@ class AutoEntryGenerator(SAEntryGenerator):
         return "gp" if set(settings) <= set(_OPTIONS_OF_THE_CLIMB) else None
 
     def propose(self, count: int) -> list[Config]:
+        self._first_effort = self._effort if count > _FEW_TRIALS else _QUICK
         # Trees need the random long shots of the usual round, which the process can do without.
         if self.prior or not self._climbs or self._chosen_cost_model is not ProcessCostModel:
             return super().propose(count)
@@ -68,8 +69,8 @@ class AutoEntryGenerator(SAEntryGenerator):
     def _first_round(self) -> None:
         if not self._climbs:
             return super()._first_round()
-        self._scores(self._fresh(self._effort.fresh_points))
-        for climb in self._effort.first_climbs:
+        self._scores(self._fresh(self._first_effort.fresh_points))
+        for climb in self._first_effort.first_climbs:
             self._climb_from_predicted(self._scores.configs, climb)
 
     def _later_round(self) -> None:
