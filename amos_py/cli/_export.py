@@ -30,6 +30,7 @@ def export(
     device: flags.Device = "auto",
     trials: Trials = None,
     intrinsic: flags.Intrinsic = None,
+    frozen: flags.Frozen = False,
     db: flags.Db = None,
     load: flags.Load = None,
     as_json: flags.Json = False,
@@ -52,6 +53,7 @@ def export(
         "accumulate": accumulate,
         "out_dtype": out_dtype,
         "intrinsic": intrinsic,
+        "frozen": frozen,
     }
     if trials is not None:
         commands.tune(workload, device=device, trials=trials, db=db, **request)

@@ -131,6 +131,14 @@ def test_the_command_exports_from_the_records_and_spares_other_files(tmp_path, c
     assert export()[0] == 2 and Path(exported["header"]).read_text() == "mine"
 
 
+def test_the_command_exports_a_frozen_kernel(amos, tmp_path):
+    request = ["dense:m=16,n=16,k=16", "--device", "model:a100", "--frozen", "--db", tmp_path / "records.db"]
+    command = ["export", *request, "--out", tmp_path, "--json"]
+    assert "holds no frozen tuned kernel" in amos(*command, status=2)["error"]
+    amos("tune", *request, "--trials", 1, "--strategy", "random")
+    assert "__global__" in Path(amos(*command)["source"]).read_text()
+
+
 def test_the_command_names_the_compiler_of_the_extra_or_how_to_get_it(amos, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(_export, "sysconfig", SimpleNamespace(get_path=lambda _: tmp_path))
