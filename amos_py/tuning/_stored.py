@@ -151,12 +151,18 @@ def require_winner(
 ) -> tuple[RunKey, Winner]:
     with Records(records_path(db), create=False) as records:
         found = best_winner(records, operator, evaluator, intrinsic)
+        other = replace(operator, is_frozen=not operator.is_frozen)
+        has_other = found is None and best_winner(records, other, evaluator, intrinsic) is not None
     if found is None:
+        wording = (
+            "drop --frozen for the plain one" if operator.is_frozen else "give --frozen for the frozen one"
+        )
+        otherwise = f", or {wording} that it holds" * has_other
         device, kind = evaluator.device, "frozen " * operator.is_frozen + (intrinsic or "tuned")
         threads = f" with --threads {device.threads}" if isinstance(device, Processor) else ""
         raise InputError(
             f"{records.path} holds no {kind} kernel for {operator.name} in {operator.dtype} "
-            f"on {device.name}{threads} ({evaluator.source}); tune it first"
+            f"on {device.name}{threads} ({evaluator.source}); tune it first{otherwise}"
         )
     if found[1].is_hurried:
         say(

@@ -70,6 +70,16 @@ def test_ctrl_c_before_the_emulator_has_run_stores_no_winner(monkeypatch):
         amos.load(DENSE, device="model:h100")
 
 
+@pytest.mark.parametrize(("frozen", "advice"), [(True, "give --frozen"), (False, "drop --frozen")])
+def test_load_points_to_a_kernel_that_differs_only_in_being_frozen(tmp_path, frozen, advice):
+    request = {"workload": "dense:m=16,n=16,k=16", "device": "model:a100", "db": tmp_path / "records.db"}
+    with pytest.raises(amos.InputError, match=r"tune it first$"):
+        amos.load(**request, frozen=not frozen)
+    amos.tune(**request, frozen=frozen, trials=1, strategy="random")
+    with pytest.raises(amos.InputError, match=advice):
+        amos.load(**request, frozen=not frozen)
+
+
 def test_without_nvrtc_it_tunes_and_says_that_nothing_was_compiled(monkeypatch):
     monkeypatch.setattr(_compiler, "_find_nvrtc", lambda: None)
     summary = amos.tune(DENSE, **QUICK).to_dict()
