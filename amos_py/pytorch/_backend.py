@@ -258,21 +258,20 @@ def _is_taken(
 
 
 def _request(match: LayerMatch, options: BackendOptions) -> KernelRequest:
+    is_cpu = options.cpu and not match.is_chain and value_of(match.nodes[0]).is_cpu
+    # The device comes first, since no change of type helps a layer that lies elsewhere.
+    device = "cpu" if is_cpu else _device(match, options)
     if match.is_chain:
-        return KernelRequest(match.workload(hint), operand_type(match, is_cpu=False), _device(match, options))
-    is_cpu = options.cpu and value_of(match.nodes[0]).is_cpu
+        return KernelRequest(match.workload(hint), operand_type(match, is_cpu=False), device)
     if isinstance(recipe := match.recipe, QuantisedRecipe):
         if is_cpu:
             raise Unsupported("its operands have 8 bits, and the back end takes those only on a GPU")
-        return KernelRequest(
-            match.workload(hint), recipe.dtype, _device(match, options), out_dtype=recipe.out_dtype
-        )
+        return KernelRequest(match.workload(hint), recipe.dtype, device, out_dtype=recipe.out_dtype)
     workload, dtype = match.workload(hint), operand_type(match, is_cpu)
     if is_cpu:
         threads = min(torch.get_num_threads(), usable_cores())
-        request = KernelRequest(workload, dtype, "cpu", threads, is_constant(match.operands[1]))
+        request = KernelRequest(workload, dtype, device, threads, is_constant(match.operands[1]))
     else:
-        device = _device(match, options)
         request = KernelRequest(workload, dtype, device, frozen=_is_worth_packing_once(match))
         if options.contain_infinities is not False:
             request = request._replace(keeps_groups_apart="merge" in zero_filling_knobs(match, request))

@@ -192,6 +192,13 @@ def test_what_stays_with_pytorch_is_printed_with_its_reason(compiled, searches, 
     assert "not on an NVIDIA GPU" in capsys.readouterr().err
 
 
+def test_a_float32_layer_on_the_host_is_pointed_to_the_cpu_option(capsys):
+    with torch.no_grad():
+        torch.compile(nn.Linear(8, 8), backend=amos.torch_backend)(torch.randn(2, 8))
+    summary = capsys.readouterr().err
+    assert "cpu=True" in summary and "tf32" not in summary
+
+
 @contextlib.contextmanager
 def setting(path, value):
     *parents, name = path.split(".")
