@@ -165,9 +165,10 @@ def operator_warnings(operator: Operator, program: Program) -> list[str]:
         """It has no more terms than a tensor that it reads, as the row sum of two products' results has."""
         return any(earlier.terms <= load.tensor.size for load in earlier.streamed_loads)
 
+    units = "tensor instructions" if program.is_for_cpu else "Tensor Cores"
     warnings = [
         f"the sum {earlier.result.name!r} is a second contraction, with {2 * earlier.terms / operator.operations:.0%} "
-        "of the arithmetic, and runs without Tensor Cores; tune it as an operator of its own"
+        f"of the arithmetic, and runs without {units}; tune it as an operator of its own"
         for earlier in apart
         if earlier.is_contraction and not (has_steps and (earlier.is_matrix_product or is_a_pass(earlier)))
     ]

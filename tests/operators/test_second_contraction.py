@@ -1,6 +1,7 @@
 """An operator with two matrix products: the kernels of one product run the other without Tensor Cores."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tvm import te
 import amos_py as amos
 from amos_py.hw_abstraction._devices import MODELS
 from amos_py.operators import from_te, parse_workload
+from amos_py.tasks._workloads import operator_warnings
 from amos_py.tensorization_phases import CUDAScheduleGenerator, make_target
 from amos_py.tensorization_phases.cuda._demand import demand_of
 
@@ -71,6 +73,13 @@ def test_the_user_is_warned(tmp_path, capsys):
         "'up' is a second contraction, with 50% of the arithmetic, and runs without Tensor Cores" in warning
     )
     assert warning in capsys.readouterr().err
+
+
+def test_the_warning_for_a_processor_names_no_tensor_cores():
+    operator = parse_workload("gated_dense:m=16,n=16,k=16")
+    on_the_cpu = SimpleNamespace(is_for_cpu=True, scratch=[each.result for each in operator.earlier])
+    (warning,) = operator_warnings(operator, on_the_cpu)
+    assert "runs without tensor instructions" in warning
 
 
 def test_a_row_statistic_is_no_contraction():
