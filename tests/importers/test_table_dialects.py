@@ -5,6 +5,7 @@ import pytest
 
 import amos_py as amos
 from amos_py.cli import main
+from amos_py.ir import ACCUMULATORS
 from amos_py.operators import parse_workload, read_suite
 from amos_py.reference._reference import reference
 from amos_py.tasks._workloads import Workload, expand
@@ -147,7 +148,7 @@ def test_the_columns_of_a_product(table, headings, cells, expected):
         ("m,n,k,fused_bias\n2,3,4,yes", "'fused_bias'; did you mean bias"),
         ("m,n,k,precision\n2,3,4,mixed", "row 2: unknown precision 'mixed'"),
         ("m,n,k,dtype\n2,3,4,torch.float8_e8m0fnu", "row 2: dtype is 'torch.float8_e8m0fnu'"),
-        ("m,n,k,dtype\n2,3,4,u8", "row 2: dtype is 'u8', which is none of our types (?!.*uint8)"),
+        ("m,n,k,dtype\n2,3,4,u16", "row 2: dtype is 'u16', which is none of our types (?!.*uint16)"),
         ("m,n,k,dtype,weight_dtype\n2,3,4,fp16,int4", "row 2: its operands have two types"),
         ("m,n,k,dtype,precision\n2,3,4,fp16,bf16", "'dtype' and 'precision' disagree"),
         ("m,n,k,layout,transA\n2,3,4,nn,T", "disagree on whether A is transposed"),
@@ -170,7 +171,7 @@ def test_the_columns_of_a_product(table, headings, cells, expected):
         ("m,n,k,Precision (bits)\n2,3,4,8", "row 2: unknown Precision '8'"),
         ("n,h,w,c,k,r,s,padding_mode\n2,9,8,4,6,3,3,reflect", "row 2: its padding_mode is 'reflect'"),
         ("OperationKind,n,h,w,c,k,r,s,conv_mode\nconv2d,2,9,8,4,6,3,3,conv", "its conv_mode is 'conv'"),
-        ("OperationKind,m,n,k,A,runtime_input_datatype_a\ngemm,2,3,4,f8:row,e5m2", "is 'e5m2'"),
+        ("OperationKind,m,n,k,A,runtime_input_datatype_a\ngemm,2,3,4,f8:row,e3m2", "is 'e3m2'"),
         ("m,n,k,groups\n2,3,4,8", "row 2: its groups"),
         ("m,n,k,transA,transB,lda\n9,3,4,N,N,4", "too small for column-major"),
         (f'workload,bias\n"{SMALL}",1', "gives a bias that its workload does not have"),
@@ -308,3 +309,13 @@ def test_a_rows_types_reach_the_commands(table, capsys):
     assert [each.out_dtype for each in expand(Workload(path, out_dtype="bf16"))] == ["fp32", None, "bf16"]
     assert [case.out_dtype for case in read_suite(path)] == ["fp32", None, None]
     assert main(["workloads", str(path)]) == 0 and "out_dtype=fp32" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("cell", "dtype"),
+    [*((name, name) for name in ACCUMULATORS), ("CUDA_R_8F_E5M2", "e5m2"), ("CUDA_R_8U", "uint8")],
+)
+def test_a_table_may_name_every_type_that_the_flag_takes(tmp_path, cell, dtype):
+    (tmp_path / "suite.csv").write_text(f'workload,dtype\n"dense:m=8,n=8,k=128",{cell}\n')
+    (listed,) = amos.workloads(tmp_path / "suite.csv")["workloads"]
+    assert listed["dtype"] == dtype
