@@ -2,6 +2,7 @@ import random
 
 import numpy as np
 import pytest
+from manual_pages import ROOT, prose
 
 from amos_py.feature_timing._loop_paths import BLOCK, SERIAL, SPATIAL, pack_paths
 from amos_py.feature_timing._loop_tree import loop_paths
@@ -41,6 +42,7 @@ def test_vectors_have_one_length_tell_configs_apart_and_ignore_batch_and_caches(
         np.testing.assert_allclose(extractor.extract(configs[-1:]), table[-1:])
         lengths.add(table.shape[1])
     assert len(lengths) == 1
+    assert f"| `{name}` | {lengths.pop()} |" in prose(ROOT / "docs/feature-timing.md")
 
 
 @pytest.mark.parametrize(
