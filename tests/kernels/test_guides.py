@@ -1,8 +1,10 @@
 """The guides' code runs as a user would run it: in a script of its own, outside the package."""
 
+import builtins
 import os
 import shutil
 import subprocess
+import symtable
 import sys
 
 import pytest
@@ -40,11 +42,24 @@ def run_script(code, tree, folder):
     assert ran.returncode == 0, ran.stderr
 
 
+def globals_read(scope):
+    names = {each.get_name() for each in scope.get_symbols() if each.is_global() and each.is_referenced()}
+    return names.union(*map(globals_read, scope.get_children()))
+
+
 @pytest.mark.parametrize("page", GUIDES)
 def test_guide_runs(page, tmp_path):
     code = "\n".join(guide_blocks(page, "python"))
     assert "assert " in code
     run_script(code, source_tree(page, tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize("page", GUIDES)
+def test_each_block_of_a_guide_can_be_saved_by_itself(page):
+    for code in guide_blocks(page, "python"):
+        module = symtable.symtable(code, page, "exec")
+        defined = {each.get_name() for each in module.get_symbols() if each.is_local()}
+        assert not globals_read(module) - defined - set(dir(builtins))
 
 
 def test_a_knob_takes_one_file_and_the_next_version():
