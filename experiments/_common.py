@@ -7,7 +7,8 @@ import json
 import math
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +77,22 @@ def run_experiment(
             flags.out.mkdir(parents=True, exist_ok=True)
             for results in study(flags):
                 path.write_text(json.dumps(results, separators=(",", ":")) + "\n")
-        save_png(present(json.loads(path.read_text())), path.with_suffix(".png"))
+        with expecting_result(path, f"{name}.py") if flags.redraw else nullcontext():
+            figure = present(json.loads(path.read_text()))
+        save_png(figure, path.with_suffix(".png"))
     except (amos.AmosError, OSError) as error:
         sys.exit(f"{name}: {error}")
+
+
+@contextmanager
+def expecting_result(path: Path, writer: str) -> Iterator[None]:
+    """For work on a file that the user named, which may be cut short or hold something else."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise amos.InputError(
+            f"{path} is not a result of {writer}, or is cut short ({type(error).__name__}: {error})"
+        ) from error
 
 
 def shared_keywords(flags: argparse.Namespace) -> dict[str, Any]:

@@ -12,12 +12,15 @@ from _common import (
     VENDOR,
     Study,
     caption,
+    expecting_result,
     markdown_table,
     plain,
     save_png,
     use_log_scale,
 )
 from matplotlib.figure import Figure
+
+from amos_py import AmosError
 
 OPTIONAL_COLUMNS = {"triton_us": "Triton us", "untuned_us": "untuned us"}
 
@@ -72,7 +75,8 @@ def chart(bench: Study) -> Figure:
     axes.set_xlim(min(0.5, 0.9 * min(points)[0]), max(2, 1.1 * max(points)[0]))
     axes.set_xlabel("vendor time / our time; above 1, ours is faster")
     axes.legend(loc="best", frameon=False, fontsize=8)
-    figure.suptitle(f"Against cuBLAS and cuDNN, {caption(bench)}", fontsize=11)
+    vendor = "oneDNN" if bench.get("threads") else "cuBLAS and cuDNN"  # Only a processor has threads.
+    figure.suptitle(f"Against {vendor}, {caption(bench)}", fontsize=11)
     return figure
 
 
@@ -91,8 +95,13 @@ if __name__ == "__main__":
         results = json.loads(flags.bench.read_text())
     except (OSError, ValueError) as error:
         sys.exit(f"plot_headline: cannot read {flags.bench} ({error}); write it with `amos bench --out`")
-    print_tables(results)
-    if results["geomean"] is None:
-        sys.exit("plot_headline: no case has a vendor time, so there is nothing to chart")
-    flags.out.mkdir(parents=True, exist_ok=True)
-    save_png(chart(results), flags.out / f"{flags.bench.stem}.png")
+    try:
+        with expecting_result(flags.bench, "`amos bench --out`"):
+            print_tables(results)
+            if results["geomean"] is None:
+                sys.exit("plot_headline: no case has a vendor time, so there is nothing to chart")
+            figure = chart(results)
+        flags.out.mkdir(parents=True, exist_ok=True)
+        save_png(figure, flags.out / f"{flags.bench.stem}.png")
+    except (AmosError, OSError) as error:
+        sys.exit(f"plot_headline: {error}")

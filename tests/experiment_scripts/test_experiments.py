@@ -97,6 +97,28 @@ def test_the_headline_table_and_chart_come_from_a_bench_file(gpu, run_script, tm
     assert (tmp_path / "headline.png").exists()
 
 
+@pytest.mark.parametrize(("name", "vendor"), [("headline", "cuBLAS and cuDNN"), ("cpu_avx2", "oneDNN")])
+def test_a_chart_names_the_vendor_of_its_device(monkeypatch, name, vendor):
+    monkeypatch.syspath_prepend(EXPERIMENTS)
+    chart = runpy.run_path(str(EXPERIMENTS / "plot_headline.py"))["chart"]
+    bench = json.loads((EXPERIMENTS / "results" / f"{name}.json").read_text())
+    assert chart(bench).get_suptitle().startswith(f"Against {vendor}, ")
+
+
+@pytest.mark.parametrize("text", ['{"trials":', "{}", "[]"])
+@pytest.mark.parametrize("name", ["tune_dense", "mapping_study", "plot_headline"])
+def test_drawing_a_file_that_holds_no_result_names_it(run_script, tmp_path, name, text):
+    (path := tmp_path / f"{name}.json").write_text(text)
+    with pytest.raises(SystemExit, match=f"{name}: .*{path.name}"):
+        run_script(name, path if name == "plot_headline" else "--redraw")
+
+
+def test_a_chart_that_cannot_be_written_is_an_error(run_script, tmp_path):
+    (tmp_path / "headline.png").mkdir()
+    with pytest.raises(SystemExit, match=r"plot_headline: .*headline\.png"):
+        run_script("plot_headline")
+
+
 def test_each_kind_of_chain_agrees_with_its_compiled_peer(run_script):
     cases = ("window", "softcap", "alibi", "gated-16")
     printed = run_script(
