@@ -96,7 +96,7 @@ class EntryGenerator(ABC):
         if not (hasattr(self, "_scores") and self._learns_a_model() and self._usual_features == "analytic"):
             raise InputError(
                 "this scheduler shares a cost model among workloads, and the strategy has none that fits "
-                "several; use --strategy auto, gta or pomo"
+                "several; use --strategy auto, amos, gta or pomo"
             )
         self._scores.lessons = lessons
 
