@@ -18,6 +18,7 @@ from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule
 
 import amos_py as amos
+from amos_py.studies._comparison._cold_cache import empty_compile_cache
 
 UNLIMITED_TRIALS = 1_000_000
 # MetaSchedule has no time limit, and an exception of our own would lose its class.
@@ -103,7 +104,7 @@ def study(flags: argparse.Namespace) -> Study:
         print(f"MetaSchedule: {theirs}", file=sys.stderr, flush=True)
         if theirs["latency_us"] is None:
             sys.exit("against_metaschedule: none of MetaSchedule's candidates ran")
-        os.environ["AMOS_CACHE_DIR"] = folder  # no records, and no compiled kernels
+    with empty_compile_cache():  # It holds no records either.
         result = amos.tune(workload, device="cuda:0", trials=UNLIMITED_TRIALS, time=theirs["seconds"])
     ours = {"seconds": result.seconds, "trials": len(result.trials), "latency_us": result.latency_us}
     failed = sum(bool(trial.failure) for trial in result.trials)
