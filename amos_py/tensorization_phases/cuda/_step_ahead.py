@@ -54,9 +54,8 @@ class StepAhead:
         self._turns = _SHARING_LANES if self._moving and block.plan.steps > 1 else 1
         self._lanes_apart, self._own_turn = lanes_apart, block.lane // lanes_apart % self._turns
         self._fetch(list(self._names), work.tile_k(0))
-        if (
-            self._moving
-        ):  # Put off until after the first tiles' copies, these loads would wait behind all those.
+        # Put off until after the first tiles' copies, these loads would wait behind all those.
+        if self._moving:
             builder.call(sync.KEEP_ORDER)
 
     def prefetch(self, group: int) -> None:
