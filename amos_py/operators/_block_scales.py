@@ -33,9 +33,23 @@ def with_block_scales(read: Callable[[str | None], Operator], dtype: str | None)
         return _separated(operator := read(None)) or operator
     if TYPES[operand_type(dtype)].bits == 8:
         with contextlib.suppress(InputError):  # The plain reading below says what is wrong.
-            if (scaled := _separated(read("tf32"))) and scaled.dtype == operand_type(dtype):
+            scaled = _separated(wide := read("tf32")) or _separated(_regrouped(wide))
+            if scaled and scaled.dtype == operand_type(dtype):
                 return scaled
     return read(dtype)
+
+
+def _regrouped(operator: Operator) -> Operator:
+    """A loop of length 1 adds no elements to an operand, so factors along it may have joined the wrong one."""
+    factors = [*_factors(operator.a), *_factors(operator.b)]
+    if len(operator.reduce) > 1 or not (
+        elements := [each for each in factors if not _is_scale(each, operator)]
+    ):
+        return operator
+    first = [each for each in factors if variables(each) <= variables(elements[0])]
+    return dataclasses.replace(
+        operator, a=_product(first), b=_product([each for each in factors if each not in first])
+    )
 
 
 def _separated(operator: Operator) -> Operator | None:
@@ -62,11 +76,12 @@ def _separated(operator: Operator) -> Operator | None:
         b=elements[1],
         dtype=dtype,
         accumulate=ACCUMULATORS[dtype][0],
-        scales=tuple(
-            functools.reduce(lambda left, right: apply("mul", left, right), factors or [Const(1.0)])
-            for factors in scales
-        ),
+        scales=tuple(map(_product, scales)),
     )
+
+
+def _product(factors: list[Expr]) -> Expr:
+    return functools.reduce(lambda left, right: apply("mul", left, right), factors or [Const(1.0)])
 
 
 def _factors(expr: Expr) -> list[Expr]:

@@ -117,6 +117,8 @@ def known_fault(operator: Operator | None, program: Program) -> str | None:
     """
     if program.truncates_to_tf32:
         return "truncates to tf32, which shrinks every result"
+    if operator and operator.workload and operator.scales and "block_sums" not in program.source:
+        return "rounds its scaled operands to 8 bits"
     is_row_sum = operator and operator.workload and operator.workload.kind in _SUMS_OF_ROWS
     if (
         operator

@@ -19,6 +19,7 @@ from amos_py.runtime._compiler import compile_source
 from amos_py.runtime._emulator import emulate, verify
 from amos_py.tasks import operator_warnings
 from amos_py.tensorization_phases import CUDAScheduleGenerator
+from amos_py.tuning import known_fault
 
 BLOCKS = "dense:m=70,n=200,k=400,scaling=block"
 WGMMA = {"shape": "64x32x32", "tile_k": 128, "stages": 2}
@@ -94,17 +95,24 @@ def test_the_largest_scaled_tile_does_not_spill(unroll):
     assert not compile_source(program.source, program.arch).resources["amos_main"].spill_bytes
 
 
+@pytest.mark.parametrize(("m", "n"), [(5, 130), (5, 1), (1, 130), (1, 1)])
 @pytest.mark.parametrize("scaling", ["row", "block"])
-def test_scales_mean_what_the_manual_says(scaling):
-    plan = plainest_plan(f"dense:m=5,n=130,k=160,scaling={scaling}", "int8", out_dtype="fp32", **WGMMA)
+def test_scales_mean_what_the_manual_says(scaling, m, n):
+    plan = plainest_plan(f"dense:m={m},n={n},k=160,scaling={scaling}", "int8", out_dtype="fp32", **WGMMA)
     rng = np.random.default_rng(0)
     a, w, of_a, of_w = inputs = [random_array(tensor, rng) for tensor in plan.operator.inputs]
     if scaling == "row":
         of_a, of_w = of_a[:, None], of_w[:, None]
     else:
-        of_a, of_w = of_a.repeat(128, 1)[:, :160], np.kron(of_w, np.ones((128, 128)))[:130, :160]
+        of_a, of_w = of_a.repeat(128, 1)[:, :160], np.kron(of_w, np.ones((128, 128)))[:n, :160]
     assert np.allclose(emulate(plan, inputs), (a * of_a.astype(float)) @ (w * of_w).T, rtol=1e-5, atol=0.1)
     assert [each.name for each in replace(plan.operator, is_frozen=True).frozen_inputs] == ["w", "w_scales"]
+
+
+def test_a_stored_kernel_that_scales_no_blocks_is_known_to_be_faulty():
+    scaled, plain = (plainest_plan(f"dense:m=8,n=1,k=256{keys}", "fp8") for keys in (",scaling=block", ""))
+    assert known_fault(scaled.operator, scaled.build()) is None
+    assert "rounds its scaled operands" in known_fault(scaled.operator, plain.build())
 
 
 def test_a_users_block_scales_leave_the_operands_in_8_bits():
