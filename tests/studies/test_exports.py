@@ -119,7 +119,10 @@ def test_a_mapping_study_shows_unequal_budgets_and_failed_mappings(amos, tmp_pat
     source, page = tmp_path / "study.json", tmp_path / "a.html"
     source.write_text(json.dumps(study))
     amos("report", source, "--out", page)
-    assert all(each in page.read_text() for each in ("from 6 to 32 trials", "48 of 49", "no &lt;kernel&gt;"))
+    assert all(
+        each in page.read_text()
+        for each in ("from 6 to 32 trials", f"{len(rows) - 1} of {len(rows)}", "no &lt;kernel&gt;")
+    )
     rows.clear()
     source.write_text(json.dumps(study))
     assert "is damaged" in amos("report", source, "--out", page, status=2).err
