@@ -55,6 +55,7 @@ from ._expression import apply as apply
 from ._expression import children as children
 from ._expression import depth as depth
 from ._expression import describe as describe
+from ._expression import joined as joined
 from ._expression import loads as loads
 from ._expression import replaced as replaced
 from ._expression import rewrite as rewrite

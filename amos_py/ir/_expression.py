@@ -6,7 +6,8 @@ wider, whatever the types of its tensors; only a `Cast` rounds.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..core import Tensor
@@ -57,6 +58,12 @@ Expr = Const | Var | Load | Cast | Apply
 
 def apply(op: str, *args: Expr | int | float) -> Apply:
     return Apply(op, tuple(Const(arg) if isinstance(arg, int | float) else arg for arg in args))
+
+
+def joined(op: str, parts: Iterable[Expr]) -> Expr:
+    """The parts under one operation, from the left. With no parts it is 1, as an empty product is."""
+    parts = list(parts)
+    return functools.reduce(lambda left, right: apply(op, left, right), parts) if parts else Const(1.0)
 
 
 def children(expr: Expr) -> tuple[Expr, ...]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable
 
 from ..core import TYPES, InputError
@@ -15,8 +14,8 @@ from ..ir import (
     Load,
     Operator,
     Var,
-    apply,
     holds,
+    joined,
     joined_type,
     operand_type,
     steady_run,
@@ -41,15 +40,14 @@ def with_block_scales(read: Callable[[str | None], Operator], dtype: str | None)
 
 def _regrouped(operator: Operator) -> Operator:
     """A loop of length 1 adds no elements to an operand, so factors along it may have joined the wrong one."""
+    if len(operator.reduce) > 1:
+        return operator
     factors = [*_factors(operator.a), *_factors(operator.b)]
-    if len(operator.reduce) > 1 or not (
-        elements := [each for each in factors if not _is_scale(each, operator)]
-    ):
+    if not (elements := [each for each in factors if not _is_scale(each, operator)]):
         return operator
     first = [each for each in factors if variables(each) <= variables(elements[0])]
-    return dataclasses.replace(
-        operator, a=_product(first), b=_product([each for each in factors if each not in first])
-    )
+    second = [each for each in factors if each not in first]
+    return dataclasses.replace(operator, a=joined("mul", first), b=joined("mul", second))
 
 
 def _separated(operator: Operator) -> Operator | None:
@@ -76,12 +74,8 @@ def _separated(operator: Operator) -> Operator | None:
         b=elements[1],
         dtype=dtype,
         accumulate=ACCUMULATORS[dtype][0],
-        scales=tuple(map(_product, scales)),
+        scales=tuple(joined("mul", factors) for factors in scales),
     )
-
-
-def _product(factors: list[Expr]) -> Expr:
-    return functools.reduce(lambda left, right: apply("mul", left, right), factors or [Const(1.0)])
 
 
 def _factors(expr: Expr) -> list[Expr]:

@@ -4,10 +4,8 @@ A term exp(score - shift) equals exp(score - maximum) x exp(maximum - shift). Th
 along the row, so it leaves the sum, and with it every division by the row's sum.
 """
 
-import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ..core import TYPES, Tensor
@@ -29,6 +27,7 @@ from ..ir import (
     Var,
     apply,
     conjuncts,
+    joined,
     loads,
     replaced,
     rewrite,
@@ -95,14 +94,9 @@ class _Factors:
         return self
 
 
-def _joined(op: str, parts: Iterable[Expr]) -> Expr:
-    parts = list(parts)
-    return functools.reduce(lambda left, right: apply(op, left, right), parts) if parts else _ONE
-
-
 def _guarded(guards: list[Expr], factors: list[Expr]) -> Expr:
-    product = _joined("mul", factors)
-    return apply("select", _joined("and", guards), product, 0.0) if guards else product
+    product = joined("mul", factors)
+    return apply("select", joined("and", guards), product, 0.0) if guards else product
 
 
 def _scaled(expr: Expr, factor: float) -> Expr:
@@ -190,7 +184,7 @@ class _ChainReader:
                 ):
                     guards = [each for each in of_summand.guards if each in of_weights.guards]
                     self._terms["max"] = (
-                        apply("select", _joined("and", guards), score, -math.inf) if guards else score
+                        apply("select", joined("and", guards), score, -math.inf) if guards else score
                     )
                     return new[0], new[1]
         return weights, summand
@@ -276,7 +270,7 @@ class _ChainReader:
             if not math.isclose(wanted[term], scale * offered[term], rel_tol=_SAME_SCALE)
         ]
         _require(not any(map(self._moves, rest)))
-        return scale, [apply("exp", _joined("add", rest))] if rest else []
+        return scale, [apply("exp", joined("add", rest))] if rest else []
 
 
 def _times(value: Expr, factor: Expr) -> Expr:

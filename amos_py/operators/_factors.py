@@ -1,6 +1,5 @@
 """How the term of a sum is split into the two operands of an instruction."""
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from ..ir import (
     describe,
     guarded,
     holds,
+    joined,
     loads,
     side_types,
     split_guards,
@@ -126,7 +126,7 @@ def _group(factors: list[Expr], extents: dict[str, int]) -> tuple[Expr, Expr]:
 
     def product(sides: tuple[int, ...], side: int) -> Expr:
         chosen = [factor for factor, its_side in zip(factors, sides, strict=True) if its_side == side]
-        return functools.reduce(lambda left, right: apply("mul", left, right), chosen)
+        return joined("mul", chosen)
 
     def elements(pair: tuple[Expr, Expr]) -> int:
         return sum(math.prod(extents[name] for name in variables(operand)) for operand in pair)

@@ -10,6 +10,7 @@ import numpy as np
 from ...space import Config, Space
 from .._climbing import Climber
 from .._process_model import ProcessCostModel
+from ..schedulers._layers import FIRST_TURN_IN_HASTE
 from ._annealing import AnnealingOptions, SAEntryGenerator
 
 
@@ -32,8 +33,6 @@ _THOROUGH = _Effort(
     192, (_Climb(32, 6, 4), _Climb(16, 8, 5), _Climb(8, 16, 4)), _Climb(16, 8, 2), _Climb(8, 8, 3)
 )
 _QUICK = _Effort(64, (_Climb(16, 4, 3), _Climb(8, 8, 4), _Climb(4, 16, 3)), _Climb(12, 6, 1), _Climb(4, 8, 2))
-# A first batch as small as this comes from a network that is short of time, and whose other layers wait.
-_FEW_TRIALS = 4
 _CONTENDERS = 300  # The starts are chosen among so many of the best points.
 
 
@@ -54,7 +53,8 @@ class AutoEntryGenerator(SAEntryGenerator):
         return "gp" if set(settings) <= set(_OPTIONS_OF_THE_CLIMB) else None
 
     def propose(self, count: int) -> list[Config]:
-        self._first_effort = self._effort if count > _FEW_TRIALS else _QUICK
+        # So small a first batch comes from a network that is short of time, and whose other layers wait.
+        self._first_effort = self._effort if count > FIRST_TURN_IN_HASTE else _QUICK
         # Trees need the random long shots of the usual round, which the process can do without.
         if self.prior or not self._climbs or self._chosen_cost_model is not ProcessCostModel:
             return super().propose(count)

@@ -1,4 +1,4 @@
-"""Scales and their like, which consumers read from global memory one step before they need them."""
+"""Scales and their like, which consumers read from global memory at least a step before they need them."""
 
 from __future__ import annotations
 
