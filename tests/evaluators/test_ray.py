@@ -1,5 +1,6 @@
 """Real Ray clusters, on loopback."""
 
+import asyncio
 import contextlib
 import importlib.util
 import ipaddress
@@ -25,6 +26,7 @@ from amos_py.hw_abstraction._devices import MODELS
 from amos_py.records._records import Run
 from amos_py.runtime._measure import _measurer
 from amos_py.runtime._measure._gpu_client import GpuClient
+from amos_py.workers._futures import in_background
 from amos_py.workers._ray import _actors, _connection
 from amos_py.workers._ray._connection import connect
 from amos_py.workers._ray._loopback import LOOPBACK, LoopbackNode, private_settings, visible_devices
@@ -127,6 +129,34 @@ def test_a_connection_that_the_caller_has_made_is_used_and_kept(add_node):
             amos_py.tune(WORKLOAD, ray="local", **replay)
         assert len(amos_py.tune(WORKLOAD, ray="auto", **replay).trials) == 8
         assert sys.modules["ray"].is_initialized()
+
+
+def test_an_answer_never_blocks_the_thread_that_a_dismissal_waits_for(add_node, monkeypatch, tmp_path):
+    class Patient:
+        async def await_file(self, path):
+            while not path.exists():
+                await asyncio.sleep(0.01)
+            return path.name
+
+    with connect(add_node().address), contextlib.ExitStack() as stack:
+        (first,), (second,) = (_actors.start_actors(Patient, False, stack)[0] for _ in range(2))
+
+        dismissed = threading.Event()
+        call = first.call("await_file", tmp_path / "before")
+        call.add_done_callback(lambda _: (first.dismiss(), dismissed.set()))
+        (tmp_path / "before").touch()
+        assert dismissed.wait(30)
+
+        ray = sys.modules["ray"]
+        kill, call = ray.kill, second.call("await_file", tmp_path / "during")
+
+        def kill_once_answered(handle):
+            (tmp_path / "during").touch()
+            assert call.result(30) == "during"
+            kill(handle)
+
+        monkeypatch.setattr(ray, "kill", kill_once_answered)
+        in_background(second.dismiss).result(60)
 
 
 class PretendGpu(GpuClient):

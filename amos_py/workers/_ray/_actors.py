@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ...core import AmosError, one_line
-from .._futures import settle
+from .._futures import in_background, settle
 from .._snapshot import Snapshot
 from .._worker_process import WorkerLost
 
@@ -81,9 +81,10 @@ class Actor:
                 ray.cancel(reference)
 
     def _pass_on_answer(self, future: Future[Any], answer: Future[Any]) -> None:
+        """`ray.kill` waits for the thread that calls this, so the future's callbacks run in another."""
         if self._claim(future):
             error = answer.exception()
-            settle(future, None if error else answer.result(), error and _in_our_terms(error))
+            in_background(settle, future, None if error else answer.result(), error and _in_our_terms(error))
 
     def _claim(self, future: Future[Any]) -> bool:
         """Only one thread may settle it. Ray's must not wait for our lock, whose holder may wait for Ray."""
