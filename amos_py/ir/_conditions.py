@@ -1,9 +1,8 @@
 """Conditions and the zero guards that are built from them."""
 
-import functools
 from collections.abc import Sequence
 
-from ._expression import Apply, Const, Expr, apply, loads
+from ._expression import Apply, Const, Expr, apply, joined, loads
 
 ZERO = Const(0)
 
@@ -51,6 +50,4 @@ def guarded(conditions: Sequence[Expr], expr: Expr, zero: Const = ZERO) -> Expr:
         return expr
     inner, value = split_guards(expr)
     every = list(dict.fromkeys([*(part for whole in conditions for part in conjuncts(whole)), *inner]))
-    return apply(
-        "select", functools.reduce(lambda left, right: apply("and", left, right), every), value, zero
-    )
+    return apply("select", joined("and", every), value, zero)

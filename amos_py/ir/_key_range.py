@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from ._expression import (
     Load,
     Var,
     apply,
+    joined,
     loads,
     substitute,
     variables,
@@ -110,7 +110,7 @@ def reads_safely(expr: Expr, extents: Extents) -> bool:
 
 
 def _fold(op: str, parts: Iterable[Expr]) -> Expr:
-    return functools.reduce(lambda left, right: apply(op, left, right), dict.fromkeys(parts))
+    return joined(op, dict.fromkeys(parts))
 
 
 @dataclass(frozen=True)
@@ -278,7 +278,7 @@ def _extreme(expr: Expr, ranges: Ranges, is_high: bool, reads_data: bool) -> Exp
     def of(part: Expr, is_same_way: bool = True) -> Expr | None:
         return _extreme(part, ranges, is_high == is_same_way, reads_data)
 
-    def joined(op: str, *parts: Expr | None) -> Expr | None:
+    def if_known(op: str, *parts: Expr | None) -> Expr | None:
         known = [part for part in parts if part is not None]
         return apply(op, *known) if len(known) == len(parts) else None
 
@@ -289,17 +289,17 @@ def _extreme(expr: Expr, ranges: Ranges, is_high: bool, reads_data: bool) -> Exp
         case Var(name):
             return ranges[name][is_high]
         case Apply(op, (left, right)) if op == inwards:
-            return joined(op, of(left), of(right)) or of(left) or of(right)
+            return if_known(op, of(left), of(right)) or of(left) or of(right)
         case Apply(op, (left, right)) if op in ("add", outwards):
-            return joined(op, of(left), of(right))
+            return if_known(op, of(left), of(right))
         case Apply("sub", (left, right)):
-            return joined("sub", of(left), of(right, False))
+            return if_known("sub", of(left), of(right, False))
         case Apply("mul", (left, Const(factor))) | Apply("mul", (Const(factor), left)):
-            return joined("mul", of(left, factor >= 0), Const(factor))
+            return if_known("mul", of(left, factor >= 0), Const(factor))
         case Apply("floordiv", (left, Const(divisor))) if divisor > 0:
-            return joined("floordiv", of(left), Const(divisor))
+            return if_known("floordiv", of(left), Const(divisor))
         case Apply("floormod", (_, Const(divisor))) if divisor > 0:
             return Const(divisor - 1 if is_high else 0)
         case Apply("select", (_, taken, other)):
-            return joined(outwards, of(taken), of(other))
+            return if_known(outwards, of(taken), of(other))
     return None

@@ -3,7 +3,6 @@
 It is stated once, as expressions over SUM and NORM, which the CPU and the GPU reference both evaluate.
 """
 
-import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ from ..ir import (
     apply,
     convert,
     holds,
+    joined,
     largest_finite,
     loads,
     rewrite,
@@ -236,7 +236,7 @@ _MONOTONIC = ("exp", "log", "sqrt", "tanh", "erf", "sigmoid")
 
 def _add(*terms: Expr) -> Expr:
     kept = [term for term in terms if term != _EXACT]
-    return functools.reduce(lambda left, right: apply("add", left, right), kept) if kept else _EXACT
+    return joined("add", kept) if kept else _EXACT
 
 
 def _mul(left: Expr, right: Expr) -> Expr:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
 
 from ...core import Tensor
-from ...ir import Affine, Expr, Load, Loop, Var, apply, loads, variables
+from ...ir import Affine, Expr, Load, Loop, Var, apply, joined, loads, variables
 from .._caches import analyses
 from ..mapping._access import Access, access_of
 from ..mapping._axis import volume
@@ -32,11 +31,7 @@ class Pack:
 
 def _bounded(load: Load, checked: list[tuple[Expr, int]]) -> Expr:
     tests = [test for index, size in checked for test in (apply("le", 0, index), apply("lt", index, size))]
-    return (
-        apply("select", reduce(lambda left, right: apply("and", left, right), tests), load, 0)
-        if tests
-        else load
-    )
+    return apply("select", joined("and", tests), load, 0) if tests else load
 
 
 @analyses
