@@ -179,7 +179,7 @@ def load(
     wanted = Workload(workload, dtype, accumulate, out_dtype, inputs, frozen=frozen)
     operator = evaluator.operator(wanted)
     if operator.scales and operator.workload is None and dtype is None:
-        # Before generator version 3, an expression with scaled blocks was tuned and stored in tf32.
+        # The records of an earlier release may hold an expression with scaled blocks in tf32.
         readings = (operator, evaluator.operator(replace(wanted, dtype="tf32")))
         with Records(records_path(db), create=False) as records:
             operator = next(

@@ -29,23 +29,29 @@ _INSTRUCTION_TERMS = 32
 def with_block_scales(read: Callable[[str | None], Operator], dtype: str | None) -> Operator:
     """`read` gives the operator for an operand type, with each scale as a factor of its operand."""
     if dtype is None:
-        return _separated(operator := read(None)) or operator
+        return _with_scales_apart(operator := read(None)) or operator
     if TYPES[operand_type(dtype)].bits == 8:
         with contextlib.suppress(InputError):  # The plain reading below says what is wrong.
-            scaled = _separated(wide := read("tf32")) or _separated(_regrouped(wide))
+            scaled = _with_scales_apart(read("tf32"))
             if scaled and scaled.dtype == operand_type(dtype):
                 return scaled
     return read(dtype)
 
 
+def _with_scales_apart(operator: Operator) -> Operator | None:
+    return _separated(operator) or _separated(_regrouped(operator))
+
+
 def _regrouped(operator: Operator) -> Operator:
-    """A loop of length 1 adds no elements to an operand, so factors along it may have joined the wrong one."""
-    if len(operator.reduce) > 1:
+    """Each scale beside its elements. With one row or one column, the reader finds other groups as small."""
+    if len(operator.reduce) != 1:
         return operator
     factors = [*_factors(operator.a), *_factors(operator.b)]
     if not (elements := [each for each in factors if not _is_scale(each, operator)]):
         return operator
-    first = [each for each in factors if variables(each) <= variables(elements[0])]
+    first = [
+        each for each in factors if variables(each) <= variables(elements[0]) and each not in elements[1:]
+    ]
     second = [each for each in factors if each not in first]
     return dataclasses.replace(operator, a=joined("mul", first), b=joined("mul", second))
 

@@ -9,11 +9,11 @@ from ._options import SearchOptions as SearchOptions
 from ._options import narrow as narrow
 from ._options import require_integer as require_integer
 from ._options import search_options as search_options
+from ._warnings import operator_warnings as operator_warnings
 from ._workloads import Workload as Workload
 from ._workloads import build_generator as build_generator
 from ._workloads import expand as expand
 from ._workloads import merged as merged
 from ._workloads import names_a_file as names_a_file
-from ._workloads import operator_warnings as operator_warnings
 from ._workloads import read_cases as read_cases
 from ._workloads import workloads as workloads

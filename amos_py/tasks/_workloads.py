@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from ..core import DEFAULT_DTYPE, TYPES, InputError, printable, say
+from ..core import DEFAULT_DTYPE, InputError, printable, say
 from ..hw_abstraction import Machine
 from ..importers import Case, Network, built_in_name, case_of, read_network
-from ..ir import STEP_MARK, ChainOperator, Program, Reduction, loads
 from ..operators import Operator, check_workload, from_te, is_user_workload, parse_workload, user_operator
 from ..tensorization_phases import Target, list_mappings, make_target
 from ._options import FilePath, Narrowing
@@ -153,54 +152,6 @@ def merged(rows: Sequence[_Counted]) -> list[_Counted]:
     for row in rows:
         counts[replace(row, count=1)] += row.count
     return [replace(row, count=count) for row, count in counts.items()]
-
-
-def operator_warnings(operator: Operator, program: Program) -> list[str]:
-    """What makes every kernel of this operator slower than its user would expect."""
-    stored = {each.name for each in program.scratch}
-    apart = [each for each in operator.earlier if each.result.name in stored]
-    has_steps = not program.is_for_cpu and any(STEP_MARK in launch.kernel for launch in program.launches)
-
-    def is_a_pass(earlier: Reduction) -> bool:
-        """It has no more terms than a tensor that it reads, as the row sum of two products' results has."""
-        return any(earlier.terms <= load.tensor.size for load in earlier.streamed_loads)
-
-    units = "tensor instructions" if program.is_for_cpu else "Tensor Cores"
-    warnings = [
-        f"the sum {earlier.result.name!r} is a second contraction, with {2 * earlier.terms / operator.operations:.0%} "
-        f"of the arithmetic, and runs without {units}; tune it as an operator of its own"
-        for earlier in apart
-        if earlier.is_contraction and not (has_steps and (earlier.is_matrix_product or is_a_pass(earlier)))
-    ]
-    if not has_steps:
-        return warnings + _widening_warnings(operator)
-    reason = "its sums fit no fused kernel"
-    if operator.dtype not in ("fp16", "bf16"):
-        reason = f"a product is in {operator.dtype}, and fused ones need their factors cast to fp16 or bf16"
-    if isinstance(operator, ChainOperator):
-        reason, warnings = operator.obstacle or "no fused kernel suits this card and instruction", []
-    return [
-        f"it runs as {len(program.launches)} kernels, with {apart[0].result.name!r} in global memory, since {reason}; "
-        "only its largest product is tuned",
-        *warnings,
-        *_widening_warnings(operator),
-    ]
-
-
-def _widening_warnings(operator: Operator) -> list[str]:
-    """Each operand is taken to be as wide as its largest tensor."""
-    read = [[load.tensor for load in loads(side)] for side in (operator.a, operator.b)]
-    stored = [max(tensors, key=lambda tensor: tensor.size) for tensors in read if tensors]
-    bits = TYPES[operator.dtype].bits
-    if len(stored) < 2 or operator.dtype in ("fp32", "fp64") or any(tensor.bits >= bits for tensor in stored):
-        return []
-    mend = "cast each operand to the narrower type"
-    if all(tensor.bits == 8 for tensor in stored):
-        mend = "for 8 bits, apply scales after the sum, or keep each the same for 32 terms of it"
-    return [
-        f"{' and '.join(f'{tensor.name} is {tensor.dtype}' for tensor in stored)}, "
-        f"but their product runs on the slower {operator.dtype} instructions; {mend}"
-    ]
 
 
 def build_generator(operator: Operator, device: Machine, narrowing: Narrowing) -> Target:

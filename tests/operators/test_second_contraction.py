@@ -11,7 +11,7 @@ from tvm import te
 import amos_py as amos
 from amos_py.hw_abstraction._devices import MODELS
 from amos_py.operators import from_te, parse_workload
-from amos_py.tasks._workloads import operator_warnings
+from amos_py.tasks import operator_warnings
 from amos_py.tensorization_phases import CUDAScheduleGenerator, make_target
 from amos_py.tensorization_phases.cuda._demand import demand_of
 

@@ -1,5 +1,7 @@
 """Products with 8 bits on both sides: their types, their scales, and their int8 output."""
 
+import functools
+import itertools
 import random
 from dataclasses import replace
 
@@ -15,6 +17,7 @@ from amos_py.hw_abstraction._devices import MODELS
 from amos_py.ir import random_array
 from amos_py.ir._types import MIXED_TYPES
 from amos_py.operators import from_te, parse_workload
+from amos_py.reference import reference
 from amos_py.runtime._compiler import compile_source
 from amos_py.runtime._emulator import emulate, verify
 from amos_py.tasks import operator_warnings
@@ -119,6 +122,67 @@ def test_a_users_block_scales_leave_the_operands_in_8_bits():
     operator = product("float8_e4m3fn", "float8_e4m3fn", scaled_by(64))
     assert operator.dtype == "fp8" and not warnings_of(operator)
     assert verify(quick_plan(generator_for(operator), random.Random(0))) is None
+
+
+def scaled_in_te(rows, columns, block, order):
+    """Each operand has scales. With no rows or no columns, it and its scales are vectors."""
+    shapes = {"a": rows, "w": columns}
+    values = {name: te.placeholder((*shape, 256), "float8_e4m3fn", name) for name, shape in shapes.items()}
+    scales = {
+        name: te.placeholder((*shape, 256 // block), "float32", f"of_{name}")
+        for name, shape in shapes.items()
+    }
+    r = te.reduce_axis((0, 256))
+
+    def element(*indices):
+        at = {"a": indices[: len(rows)], "w": indices[len(rows) :]}
+        factors = {name: values[name](*at[name], r).astype("float32") for name in at}
+        factors |= {f"of_{name}": scales[name](*at[name], r // block) for name in at}
+        return te.sum(functools.reduce(lambda left, right: left * right, map(factors.get, order)), axis=r)
+
+    return te.compute((*rows, *columns), element)
+
+
+NARROW_SHAPES = [((1,), (8,)), ((8,), (1,)), ((1,), (1,)), ((), (8,)), ((8,), ())]
+ORDERS = list(itertools.permutations(("a", "w", "of_a", "of_w")))
+
+
+@pytest.mark.parametrize("dtype", [None, "fp8"])
+@pytest.mark.parametrize(("rows", "columns"), NARROW_SHAPES)
+def test_one_row_or_column_stays_in_8_bits_in_any_order_of_its_factors(rows, columns, dtype):
+    for order in ORDERS:
+        operator = from_te(scaled_in_te(rows, columns, 128, order), dtype=dtype)
+        assert operator.dtype == "fp8" and operator.scales, order
+        inputs = {tensor.name: random_array(tensor, np.random.default_rng(0)) for tensor in operator.inputs}
+        a, w = (inputs[name].astype(float) * inputs[f"of_{name}"].repeat(128, -1) for name in "aw")
+        assert np.allclose(reference(operator, list(inputs.values()))[0], np.ravel(a @ w.T)), order
+    assert verify(plainest_plan(operator)) is None
+
+
+@pytest.mark.parametrize(("rows", "columns"), NARROW_SHAPES)
+def test_one_row_or_column_with_finer_scales_says_that_it_is_widened(rows, columns):
+    (warning,) = warnings_of(from_te(scaled_in_te(rows, columns, 16, ORDERS[0])))
+    assert "a is fp8 and w is fp8, but their product runs on the slower tf32" in warning
+
+
+def test_weights_in_two_narrow_tensors_are_not_taken_for_both_operands():
+    signs = te.placeholder((16, 256), "int8", "signs")
+    a, w, r = te.placeholder((1, 256), "float16"), te.placeholder((16, 256), "int8"), te.reduce_axis((0, 256))
+
+    def element(i, j):
+        weight = te.if_then_else(signs[j, r] < 0, -w[j, r], w[j, r]).astype("float16")
+        return te.sum(a[i, r].astype("float32") * weight.astype("float32"), axis=r)
+
+    assert not warnings_of(from_te(te.compute((1, 16), element)))
+
+
+def test_one_row_that_was_stored_in_tf32_still_loads(tmp_path):
+    output, place = (
+        scaled_in_te((1,), (8,), 128, ORDERS[0]),
+        {"device": "model:h100", "db": tmp_path / "r.db"},
+    )
+    stored = amos.tune(output, dtype="tf32", trials=0, **place).kernel
+    assert amos.load(output, **place).program.source == stored.program.source
 
 
 def test_a_card_without_fp8_takes_a_users_block_scales_in_tf32():
