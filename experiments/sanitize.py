@@ -42,7 +42,7 @@ PASSES = {
     "memcheck": Pass("memcheck", ("cooperative", "specialised", "async-arrive")),
     "racecheck-cooperative": Pass("racecheck", ("cooperative",)),
     "racecheck-specialised": Pass("racecheck", ("specialised",)),
-    # Before CUDA 13.1 it takes the arrival that cp.async makes on an mbarrier for a plain one.
+    # That of CUDA 13.0 flags some correct kernels in which cp.async arrives on an mbarrier.
     "racecheck-async-arrive": Pass("racecheck", ("async-arrive",), is_binding=False),
 }
 
