@@ -17,7 +17,7 @@ from amos_py.hw_abstraction._devices import MODELS
 from amos_py.ir import random_array
 from amos_py.ir._types import MIXED_TYPES
 from amos_py.operators import from_te, parse_workload
-from amos_py.reference import reference
+from amos_py.reference import random_inputs, reference
 from amos_py.runtime._compiler import compile_source
 from amos_py.runtime._emulator import emulate, verify
 from amos_py.tasks import operator_warnings
@@ -153,9 +153,10 @@ def test_one_row_or_column_stays_in_8_bits_in_any_order_of_its_factors(rows, col
     for order in ORDERS:
         operator = from_te(scaled_in_te(rows, columns, 128, order), dtype=dtype)
         assert operator.dtype == "fp8" and operator.scales, order
-        inputs = {tensor.name: random_array(tensor, np.random.default_rng(0)) for tensor in operator.inputs}
-        a, w = (inputs[name].astype(float) * inputs[f"of_{name}"].repeat(128, -1) for name in "aw")
-        assert np.allclose(reference(operator, list(inputs.values()))[0], np.ravel(a @ w.T)), order
+        inputs = random_inputs(operator, np.random.default_rng(0))
+        named = {tensor.name: array for tensor, array in zip(operator.inputs, inputs, strict=True)}
+        a, w = (named[name].astype(float) * named[f"of_{name}"].repeat(128, -1) for name in "aw")
+        assert np.allclose(reference(operator, inputs)[0], np.ravel(a @ w.T)), order
     assert verify(plainest_plan(operator)) is None
 
 
